@@ -32,6 +32,11 @@ impl<K: EntityRef, V: Hash + Eq> Interner<K, V> {
         key
     }
 
+    /// The item at `key`, if there is one.
+    pub fn get(&self, key: K) -> Option<&V> {
+        self.items.get(key)
+    }
+
     /// The items in the order in which they were added.
     pub fn iter(&self) -> impl Iterator<Item = (K, &V)> {
         self.items.iter()

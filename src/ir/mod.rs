@@ -25,6 +25,7 @@ mod module;
 mod op;
 mod signature;
 mod types;
+mod validate;
 
 pub use builder::Builder;
 pub use constant::{ConstId, Constant, Number, Tensor};
@@ -39,6 +40,7 @@ pub use op::{Encoding, Op};
 pub use rspirv::spirv as spv;
 pub use signature::Signature;
 pub use types::{Class, Scalar, Shape, Type, TypeDef, TypeId, TypeKind};
+pub use validate::Invalid;
 
 /// The deepest nesting of branches and loops, which is also SPIR-V's own limit.
 pub const MAX_NESTING: usize = 1023;
