@@ -34,7 +34,8 @@ pub use function::{Args, Block, Branch, Exit, ExitKind, FuncId, Function, Inst, 
 pub use interner::Interner;
 pub use intrinsic::{Effect, Intrinsic, IntrinsicId};
 pub use module::{
-    Declarations, EntryPoint, Global, GlobalId, Location, LocationId, Module, Operand, Raw, decoration,
+    Declarations, EntryPoint, Global, GlobalId, Location, LocationId, Module, Operand, Raw, Verbatim,
+    decoration,
 };
 pub use op::{Encoding, Op};
 pub use rspirv::spirv as spv;

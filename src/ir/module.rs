@@ -240,6 +240,15 @@ impl EntryPoint {
     }
 }
 
+/// A module that cannot be understood safely, as it was read.
+#[derive(Clone, Debug)]
+pub struct Verbatim {
+    /// What stands in the way.
+    pub reason: String,
+    /// The binary.
+    pub bytes: Vec<u8>,
+}
+
 /// A SPIR-V module, in the form that the optimiser works on.
 #[derive(Clone, Debug)]
 pub struct Module {
@@ -263,6 +272,8 @@ pub struct Module {
     pub declarations: Declarations,
     /// The functions. Those that no entry point reaches are not written.
     pub functions: PrimaryMap<FuncId, Function>,
+    /// If set, the other fields are empty, and this is what gets written.
+    pub verbatim: Option<Verbatim>,
 }
 
 /// An empty SPIR-V 1.0 shader module.
@@ -279,6 +290,7 @@ impl Default for Module {
             sources: Vec::new(),
             declarations: Declarations::default(),
             functions: PrimaryMap::new(),
+            verbatim: None,
         }
     }
 }

@@ -1,0 +1,3 @@
+//! The classical passes, which work on the tree of control flow.
+
+pub mod exits;
