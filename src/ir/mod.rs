@@ -24,6 +24,7 @@ pub mod meaning;
 mod module;
 mod op;
 mod signature;
+mod text;
 mod types;
 mod validate;
 
@@ -40,6 +41,7 @@ pub use module::{
 pub use op::{Encoding, Op};
 pub use rspirv::spirv as spv;
 pub use signature::Signature;
+pub use text::TextError;
 pub use types::{Class, Scalar, Shape, Type, TypeDef, TypeId, TypeKind};
 pub use validate::Invalid;
 

@@ -140,6 +140,11 @@ impl Declarations {
         Type::Def(*self.pointers.entry((storage, pointee)).or_insert_with(define))
     }
 
+    /// What [`Declarations::pointer`] gives, if it has been asked already.
+    pub fn find_pointer(&self, storage: spv::StorageClass, pointee: Type) -> Option<Type> {
+        self.pointers.get(&(storage, pointee)).copied().map(Type::Def)
+    }
+
     /// What a defined type is made of.
     pub fn kind(&self, ty: Type) -> Option<&TypeKind> {
         match ty {

@@ -3,7 +3,7 @@
 mod code;
 mod declarations;
 
-use super::{FuncId, Module, Operand, Type, spv};
+use super::{FuncId, Module, Operand, Type, Value, spv};
 use code::CodeChecker;
 use cranelift_entity::EntityRef;
 use declarations::Facts;
@@ -16,6 +16,10 @@ pub struct Invalid {
     pub place: String,
     /// What is wrong there, and with which instruction.
     pub fault: String,
+    /// The function at fault, if any.
+    pub function: Option<FuncId>,
+    /// The instruction or phi at fault in that function, if any.
+    pub value: Option<Value>,
 }
 
 /// The outcome of one check; the caller knows the place.
@@ -26,7 +30,7 @@ fn require(holds: bool, fault: &str) -> Check {
 }
 
 fn at(place: impl FnOnce() -> String) -> impl FnOnce(String) -> Invalid {
-    |fault| Invalid { place: place(), fault }
+    |fault| Invalid { place: place(), fault, function: None, value: None }
 }
 
 impl Module {
@@ -38,7 +42,12 @@ impl Module {
         let mut pending: Vec<FuncId> = self.entry_points.iter().map(|entry| entry.function).collect();
         while let Some(id) = pending.pop() {
             if !std::mem::replace(&mut checked[id.index()], true) {
-                checker.check(&self.functions[id], &mut pending).map_err(at(|| self.describe(id)))?;
+                checker.check(&self.functions[id], &mut pending).map_err(|fault| Invalid {
+                    place: self.describe(id),
+                    fault,
+                    function: Some(id),
+                    value: checker.culprit,
+                })?;
             }
         }
         for entry in &self.entry_points {

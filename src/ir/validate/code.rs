@@ -30,6 +30,8 @@ pub(super) struct CodeChecker<'m> {
     scopes: Vec<Scope>,
     /// The values in scope, oldest first.
     open: Vec<Value>,
+    /// The instruction or phi that failed its check.
+    pub culprit: Option<Value>,
     has_variable_pointers: bool,
     has_bindless_handles: bool,
 }
@@ -44,6 +46,7 @@ impl<'m> CodeChecker<'m> {
             facts,
             scopes: Vec::new(),
             open: Vec::new(),
+            culprit: None,
             has_variable_pointers: [VariablePointers, VariablePointersStorageBuffer, Addresses]
                 .into_iter()
                 .any(has),
@@ -153,7 +156,7 @@ impl<'m> CodeChecker<'m> {
             let inst = self.define(function, phi)?;
             require(inst.kind == Kind::Phi, "it is not a phi")
                 .and_then(|()| self.choosable(inst.ty))
-                .map_err(|fault| format!("{phi} (phi): {fault}"))
+                .map_err(|fault| self.blame(inst, phi, &fault))
         })
     }
 
@@ -237,8 +240,13 @@ impl<'m> CodeChecker<'m> {
     #[inline(never)] // Keeps the frames of `block` small.
     fn statement(&mut self, function: &'m Function, value: Value) -> Check {
         let inst = self.inst(function, value)?;
-        self.typing(function, inst).map_err(|fault| format!("{value} ({}): {fault}", self.mnemonic(inst)))?;
+        self.typing(function, inst).map_err(|fault| self.blame(inst, value, &fault))?;
         self.define(function, value).map(drop)
+    }
+
+    fn blame(&mut self, inst: &Inst, value: Value, fault: &str) -> String {
+        self.culprit = Some(value);
+        format!("{value} ({}): {fault}", self.mnemonic(inst))
     }
 
     fn mnemonic(&self, inst: &Inst) -> String {

@@ -7,6 +7,8 @@ use crate::ir::{
 };
 use cranelift_entity::EntityRef;
 
+const TOO_DEEP: &str = "it holds itself, or types nest too deeply";
+
 /// What is known of a type from its parts.
 #[derive(Clone, Copy, Default)]
 struct Build {
@@ -18,16 +20,15 @@ struct Build {
 pub(super) struct Facts<'m> {
     pub module: &'m Module,
     pub declarations: &'m Declarations,
-    builds: Vec<Build>,
+    builds: Vec<Option<Build>>,
 }
 
 impl<'m> Facts<'m> {
     pub fn check(module: &'m Module) -> Result<Self, Invalid> {
         let declarations = &module.declarations;
-        let mut facts = Self { module, declarations, builds: Vec::with_capacity(declarations.types.len()) };
+        let mut facts = Self { module, declarations, builds: vec![None; declarations.types.len()] };
         for id in declarations.types.keys() {
-            let build = facts.check_definition(id).map_err(at(|| format!("type {}", id.index())))?;
-            facts.builds.push(build);
+            facts.check_definition(id, 0).map_err(at(|| format!("type {}", id.index())))?;
         }
         for (id, constant) in declarations.constants.iter() {
             facts.check_constant(id, constant).map_err(at(|| format!("constant {}", id.index())))?;
@@ -66,7 +67,7 @@ impl<'m> Facts<'m> {
         match ty {
             Type::Void => false,
             Type::Num(_) => true,
-            Type::Def(id) => !self.builds[id.index()].has_runtime_array,
+            Type::Def(id) => self.builds[id.index()].is_some_and(|build| !build.has_runtime_array),
         }
     }
 
@@ -107,41 +108,36 @@ impl<'m> Facts<'m> {
         }
     }
 
-    /// Parts come before the whole, pointers aside, so that no type holds itself.
-    fn part(&self, ty: Type) -> Check<Build> {
-        self.check_type(ty)?;
-        match ty {
-            Type::Void => Err("a part has no type".into()),
-            Type::Def(id) if self.declarations.pointee(ty).is_none() => {
-                self.builds.get(id.index()).copied().ok_or_else(|| "a part is defined after the whole".into())
-            }
-            _ => Ok(Build::default()),
+    /// Checks a type that lies `depth` levels inside another. One that holds itself runs into the limit.
+    fn check_definition(&mut self, id: TypeId, depth: usize) -> Check<Build> {
+        if let Some(build) = self.builds[id.index()] {
+            return Ok(build);
         }
-    }
-
-    fn check_definition(&self, id: TypeId) -> Check<Build> {
+        require(depth < MAX_NESTING, TOO_DEEP)?;
         let definition = &self.declarations.types[id];
         self.check_raws(&definition.annotations)?;
         let mut build = Build::default();
-        match &definition.kind {
+        let parts = match &definition.kind {
             TypeKind::Array { element, length } => {
-                build = self.part(*element)?;
-                build.has_runtime_array |= length.is_none();
+                build.has_runtime_array = length.is_none();
                 length.iter().try_for_each(|length| self.check_length(length))?;
+                std::slice::from_ref(element)
             }
-            TypeKind::Struct(members) => {
-                for &member in members {
-                    let part = self.part(member)?;
-                    build.depth = build.depth.max(part.depth);
-                    build.has_runtime_array |= part.has_runtime_array;
-                }
+            TypeKind::Struct(members) => &members[..],
+            TypeKind::Pointer { pointee, .. } => self.check_type(*pointee).map(|()| &[])?,
+            TypeKind::Opaque(raw) => self.check_raws([raw]).map(|()| &[])?,
+        };
+        for &part in parts {
+            self.check_type(part)?;
+            require(part != Type::Void, "a part has no type")?;
+            if let Type::Def(part) = part {
+                let part = self.check_definition(part, depth + 1)?;
+                build.depth = build.depth.max(part.depth + 1);
+                build.has_runtime_array |= part.has_runtime_array;
             }
-            TypeKind::Pointer { pointee, .. } => self.check_type(*pointee)?,
-            TypeKind::Opaque(raw) => self.check_raws([raw])?,
         }
-        build.depth += 1;
-        require(build.depth <= MAX_NESTING, "types nest too deeply")?;
-        Ok(build)
+        require(build.depth < MAX_NESTING, TOO_DEEP)?;
+        Ok(*self.builds[id.index()].insert(build))
     }
 
     fn check_length(&self, length: &Operand) -> Check {
