@@ -11,7 +11,7 @@ use super::lexer::{self, Sort, Token};
 use super::{TextError, VERSION};
 use crate::ir::{
     ConstId, EntryPoint, FuncId, Function, Global, GlobalId, Location, LocationId, Module, Raw, Type,
-    TypeDef, TypeId, TypeKind, Value, spv,
+    TypeDef, TypeId, TypeKind, Value, Verbatim, spv,
 };
 use brief::Defaults;
 use code::{Binder, Body};
@@ -138,6 +138,10 @@ impl<'s> Parser<'s> {
             (Sort::Word, "source") => {
                 let raw = self.raw()?;
                 self.module.sources.push(raw);
+            }
+            (Sort::Word, "verbatim") => {
+                self.module.verbatim = Some(Verbatim { reason: self.string()?, bytes: self.bytes()? });
+                self.defaults.has_entry = true;
             }
             (Sort::Word, "entry") => self.entry_point()?,
             (Sort::Word, "fn") => self.signature(token)?,

@@ -6,12 +6,17 @@ mod names;
 use super::VERSION;
 use super::grammar::{Slot, lane_word};
 use super::lexer::quote;
-use crate::ir::{ConstId, Constant, Declarations, Module, Number, Operand, Raw, Type, TypeKind, spv};
+use crate::ir::{
+    ConstId, Constant, Declarations, Module, Number, Operand, Raw, Type, TypeKind, Verbatim, spv,
+};
 use cranelift_entity::EntityRef;
 use names::Names;
 use std::fmt::{Formatter, Result};
 
 pub(super) fn module(module: &Module, out: &mut Formatter<'_>) -> Result {
+    if let Some(Verbatim { reason, bytes }) = &module.verbatim {
+        return writeln!(out, "ir {VERSION}\nverbatim {} {}", quote(reason.as_bytes()), quote(bytes));
+    }
     let printer = Printer { module, declarations: &module.declarations, names: Names::of(module) };
     printer.header(out)?;
     printer.declarations(out)?;
