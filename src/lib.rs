@@ -2,6 +2,7 @@
 
 mod cfg;
 mod error;
+pub mod interp;
 pub mod ir;
 mod spirv;
 mod stack;
