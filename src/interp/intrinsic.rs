@@ -130,6 +130,26 @@ impl<'m> Machine<'m> {
                     })
                 })
             }
+            ImageTexelPointer | ImageSparseRead => self.image_instruction(call),
+            _ if call.is_within(SampledImage, ImageQuerySamples)
+                || call.is_within(ImageSparseSampleImplicitLod, ImageSparseTexelsResident) =>
+            {
+                self.image_instruction(call)
+            }
+            _ if call.is_within(DPdx, FwidthCoarse) => self.derivative(call),
+            SubgroupBallotKHR
+            | SubgroupFirstInvocationKHR
+            | SubgroupReadInvocationKHR
+            | SubgroupAllKHR
+            | SubgroupAnyKHR
+            | SubgroupAllEqualKHR
+            | GroupNonUniformQuadAllKHR
+            | GroupNonUniformQuadAnyKHR => self.subgroup(call),
+            _ if call.is_within(GroupNonUniformElect, GroupNonUniformQuadSwap)
+                || raw.opcode == GroupNonUniformRotateKHR =>
+            {
+                self.subgroup(Call { args: args.get(1..).unwrap_or_default(), ..call })
+            }
             AtomicFAddEXT | AtomicFMinEXT | AtomicFMaxEXT => self.atomic(call),
             _ if call.is_within(AtomicLoad, AtomicXor) => self.atomic(call),
             _ => self.each(call, |machine, lane| {
@@ -150,6 +170,7 @@ impl<'m> Machine<'m> {
             return Err(Error::Unsupported(format!("instruction {} of {set}", call.literal(0))));
         };
         match number {
+            InterpolateAtOffset => self.interpolate_at_offset(call),
             InterpolateAtCentroid | InterpolateAtSample => {
                 self.load_each(call.result, call.arg(0)?, call.lanes)
             }

@@ -3,10 +3,10 @@
 use super::interface::{self, Field, Resource};
 use super::layout::Layout;
 use super::machine::{Machine, Register};
-use super::memory::{DEVICE_MEMORY, WORKGROUP_BLOCKS};
+use super::memory::{DEVICE_MEMORY, Pointer, WORKGROUP_BLOCKS};
 use super::{Data, Error, Inputs, Outputs, Result, Slot, Words};
 use crate::ir::spv::{BuiltIn, ExecutionModel, StorageClass};
-use crate::ir::{GlobalId, Module, Scalar};
+use crate::ir::{GlobalId, Module, Scalar, Shape};
 use smallvec::smallvec;
 use std::collections::BTreeMap;
 
@@ -144,6 +144,21 @@ impl Machine<'_> {
             (0..copies).try_for_each(|lane| self.clear(contents, lane))?;
         }
         Ok(())
+    }
+
+    /// How far apart neighbouring invocations' copies are, of the variable that a pointer leads into.
+    pub fn input_stride(&self, pointer: Pointer) -> usize {
+        let whole = |contents: Register| contents.range(0).start..contents.range(self.batch.width).start;
+        let mut variables = self.variables.iter().map(|&(_, contents)| contents);
+        variables
+            .find(|&contents| whole(contents).contains(&(pointer.at.offset as usize)))
+            .map_or(0, |c| c.words)
+    }
+
+    /// The value of a built-in input, whether or not the shader declares it.
+    pub fn builtin_input(&self, builtin: BuiltIn, shape: Shape, lane: usize) -> Result<Words> {
+        let (slot, scalar) = (Slot::BuiltIn(builtin), shape.scalar);
+        self.input(Field { slot, scalar, word: 0, count: shape.lanes(), flat: false }, lane)
     }
 
     fn input(&self, field: Field, lane: usize) -> Result<Words> {

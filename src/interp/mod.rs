@@ -7,6 +7,7 @@
 mod arithmetic;
 mod constants;
 mod data;
+mod group;
 mod image;
 mod inputs;
 mod interface;
@@ -18,6 +19,7 @@ mod memory;
 mod outputs;
 mod random;
 mod sampler;
+mod texture;
 
 pub use data::{Data, Run};
 pub use image::{Image, ImageType, Texel};

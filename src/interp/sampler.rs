@@ -129,6 +129,18 @@ struct Plane<'t> {
 }
 
 impl Texture<'_> {
+    /// The number of the sample at integer coordinates, whose last is the layer or face if there are several.
+    pub fn locate(&self, at: [i64; 4], level: i64, sample: i64) -> Option<usize> {
+        let axes = self.ty.axes();
+        let layer = if self.ty.arrayed || self.ty.dim == Dim::DimCube { at[axes] } else { 0 };
+        self.image.locate(
+            std::array::from_fn(|axis| if axis < axes { at[axis] } else { 0 }),
+            layer,
+            level,
+            sample,
+        )
+    }
+
     /// The level of detail, before any clamp, for the derivatives of the point along x and y.
     pub fn level_of_detail(&self, point: [f64; 3], gradients: [[f64; 3]; 2]) -> f64 {
         let size = self.image.level_size(0);
