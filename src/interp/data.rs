@@ -130,13 +130,14 @@ impl Data {
     }
 }
 
-/// A scalar in JSON: a boolean, a number, `"NaN"`, `"inf"` or `"-inf"`.
+/// A scalar in JSON: a boolean, a number, `"NaN"`, `"inf"`, `"-inf"`, or the bits of an unusual NaN.
 pub(super) fn to_json(scalar: Scalar, lane: u64) -> Json {
     match scalar.class {
         Class::Bool => (lane != 0).into(),
         Class::Int => lane.into(),
         Class::Signed => scalar.to_signed(lane).into(),
         Class::Float => match scalar.to_float(lane) {
+            value if value.is_nan() && lane != scalar.nearest(f64::NAN) => format!("{lane:#x}").into(),
             value if !value.is_finite() => value.to_string().into(),
             value if scalar.bits == 64 => value.into(),
             // Through text, to get the fewest digits that name the narrow float.

@@ -23,6 +23,9 @@ pub struct Inputs {
     /// A number to stand for every undefined value. Outputs that change with it are not pinned down.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub undefined_as: Option<u8>,
+    /// A seed for noise in the last bits of float arithmetic, which shows the outputs that hang on rounding.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub noise: Option<u64>,
     /// Specialisation constants by id. The others take their defaults.
     pub constants: BTreeMap<u32, serde_json::Value>,
     /// The components of each stage input, for each invocation in turn. Built-ins may be left out.
@@ -49,6 +52,7 @@ impl Default for Inputs {
             subgroup_size: 32,
             max_steps: 50_000_000,
             undefined_as: None,
+            noise: None,
             constants: BTreeMap::new(),
             stage: BTreeMap::new(),
             push_constants: Data::default(),

@@ -7,7 +7,7 @@ use super::arithmetic::{Arithmetic, Typed};
 use super::launch::Batch;
 use super::layout::Layout;
 use super::memory::{Pointer, Resources};
-use super::{Error, Inputs, Result, Words};
+use super::{Error, Inputs, Result, Words, check};
 use crate::deeper;
 use crate::ir::concrete::Concrete;
 use crate::ir::{
@@ -422,12 +422,15 @@ impl<'m> Machine<'m> {
                 self.finish(result, lane, &words)
             });
         };
+        let noise = self.inputs.noise.filter(|_| check::rounds(op));
         for &lane in lanes {
             for (number, &arg) in numbers.iter_mut().zip(args) {
                 number.lanes.iter_mut().zip(self.read(arg, lane)).for_each(|(held, &word)| *held = word);
+                noise.inspect(|&seed| check::disturb(number, seed));
             }
             let operands: SmallVec<[&Number; 4]> = numbers.iter().collect();
-            let number = meaning::evaluate(&mut self.concrete, op, shape, &operands);
+            let mut number = meaning::evaluate(&mut self.concrete, op, shape, &operands);
+            noise.inspect(|&seed| check::disturb(&mut number, !seed));
             self.finish(result, lane, &number.lanes)?;
         }
         Ok(())

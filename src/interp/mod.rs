@@ -5,6 +5,7 @@
 //! know nothing of the walker, and serve any other executor that is compared with this one.
 
 mod arithmetic;
+mod check;
 mod constants;
 mod data;
 mod group;
@@ -21,6 +22,7 @@ mod random;
 mod sampler;
 mod texture;
 
+pub use check::{Verdict, check};
 pub use data::{Data, Run};
 pub use image::{Image, ImageType, Texel};
 pub use inputs::{Binding, Inputs, Slot};

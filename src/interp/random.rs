@@ -90,7 +90,13 @@ fn generate(module: &Module, entry: usize, source: Source) -> Result<Inputs> {
     Ok(inputs)
 }
 
-/// A stream of values, from SplitMix64.
+/// The mixing step of SplitMix64.
+pub(super) fn scramble(bits: u64) -> u64 {
+    let mix = |bits: u64, shift: u8, factor: u64| (bits ^ bits >> shift).wrapping_mul(factor);
+    mix(mix(mix(bits, 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb), 31, 1)
+}
+
+/// A stream of values.
 #[derive(Clone, Copy)]
 struct Source {
     seed: u64,
@@ -101,8 +107,7 @@ struct Source {
 impl Source {
     fn bits(&mut self) -> u64 {
         self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mix = |bits: u64, shift: u8, factor: u64| (bits ^ bits >> shift).wrapping_mul(factor);
-        mix(mix(mix(self.state, 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb), 31, 1)
+        scramble(self.state)
     }
 
     /// An independent stream, named by some numbers.

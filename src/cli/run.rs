@@ -1,0 +1,101 @@
+//! `shaderegg run`.
+
+use super::files;
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+use serde_json::Value as Json;
+use shaderegg::Module;
+use shaderegg::interp::{self, Inputs};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A SPIR-V file, or IR text in a file named *.ir
+    input: PathBuf,
+    /// The entry point to run, if there are several
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
+    /// Read the inputs from this JSON file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["seed", "tame"])]
+    inputs: Option<PathBuf>,
+    /// Generate the inputs from this seed
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Generate no NaN, infinity or other extreme value, as every fourth seed otherwise does
+    #[arg(long)]
+    tame: bool,
+    /// Print the inputs, to edit for --inputs, instead of running
+    #[arg(long)]
+    print_inputs: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let module = read_module(&arguments.input)?;
+    let given = arguments.inputs.as_deref().map(read_inputs).transpose()?;
+    execute(arguments, &module, given).with_context(|| arguments.input.display().to_string())
+}
+
+fn execute(arguments: &Arguments, module: &Module, given: Option<Inputs>) -> Result<()> {
+    let entry = choose_entry(module, arguments.entry.as_deref())?;
+    let generate = if arguments.tame { Inputs::tame } else { Inputs::random };
+    let inputs = given.map_or_else(|| generate(module, entry, arguments.seed), Ok)?;
+    if arguments.print_inputs {
+        return print(&inputs);
+    }
+    print(&interp::run(module, entry, &inputs)?)
+}
+
+fn read_module(path: &Path) -> Result<Module> {
+    if path.extension().is_none_or(|extension| extension != "ir") {
+        return files::read_module(path);
+    }
+    let read = || Ok::<_, anyhow::Error>(Module::from_text(&std::fs::read_to_string(path)?)?);
+    read().with_context(|| path.display().to_string())
+}
+
+fn read_inputs(path: &Path) -> Result<Inputs> {
+    let read = || -> Result<Inputs> {
+        Ok(serde_json::from_str(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?)
+    };
+    read().with_context(|| path.display().to_string())
+}
+
+fn choose_entry(module: &Module, wanted: Option<&str>) -> Result<usize> {
+    if let Some(verbatim) = &module.verbatim {
+        bail!("cannot be run: {}", verbatim.reason);
+    }
+    let names: Vec<&str> = module.entry_points.iter().map(|entry| &*entry.name).collect();
+    match (wanted, names.len()) {
+        (_, 0) => bail!("there is no entry point"),
+        (None, 1) => Ok(0),
+        (None, _) => bail!("choose an entry point with --entry: {}", names.join(", ")),
+        (Some(wanted), _) => {
+            let found = names.iter().position(|&name| name == wanted);
+            found
+                .with_context(|| format!("no entry point is named `{wanted}`; there is {}", names.join(", ")))
+        }
+    }
+}
+
+fn print(value: &impl Serialize) -> Result<()> {
+    let text = lay_out(&serde_json::to_value(value)?, 0);
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// JSON with a line for each field, slot and binding, where a pretty printer would give one to each number.
+fn lay_out(json: &Json, depth: usize) -> String {
+    match json {
+        Json::Object(fields) if depth < 2 && !fields.is_empty() => {
+            let indent = "  ".repeat(depth);
+            let line = |(name, value): (&String, _)| {
+                format!("{indent}  {}: {}", Json::from(&**name), lay_out(value, depth + 1))
+            };
+            format!("{{\n{}\n{indent}}}", fields.iter().map(line).collect::<Vec<_>>().join(",\n"))
+        }
+        _ => json.to_string(),
+    }
+}
