@@ -12,7 +12,8 @@ const MAX_ID_BOUND: u32 = 4_194_303;
 
 /// The instructions of NonSemantic.Shader.DebugInfo.100 that stand inside functions.
 mod debug_info {
-    pub const SET: &[u8] = b"NonSemantic.Shader.DebugInfo.100";
+    /// The name goes on with a version: 100, or a later one that only adds to it.
+    pub const SET: &[u8] = b"NonSemantic.Shader.DebugInfo.";
     pub const SCOPE: u32 = 23;
     pub const NO_SCOPE: u32 = 24;
     pub const DECLARE: u32 = 28;

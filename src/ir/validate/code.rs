@@ -98,7 +98,8 @@ impl<'m> CodeChecker<'m> {
     /// The type of a value that is used here.
     fn operand(&mut self, function: &'m Function, value: Value) -> Check<Type> {
         if self.scopes.get(value.index()) == Some(&Scope::Open) {
-            return Ok(function[value].ty);
+            let is_usable = function[value].ty != Type::Void || function[value].kind.is_free();
+            return require(is_usable, "an operand has no value").map(|()| function[value].ty);
         }
         let (inst, declarations) = (self.inst(function, value)?, self.facts.declarations);
         let declared = match inst.kind {

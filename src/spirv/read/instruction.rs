@@ -69,7 +69,7 @@ impl Body<'_, '_> {
 
     fn is_from(&self, instruction: &Instruction, set: &[u8]) -> bool {
         matches!(self.reader.defs[instruction.operands[0] as usize],
-            Def::Global(global) if self.reader.module.declarations.globals[global].import() == Some(set))
+            Def::Global(global) if self.reader.module.declarations.globals[global].import().is_some_and(|name| name.starts_with(set)))
     }
 
     fn read_debug_info(&mut self, instruction: &Instruction) -> Result<()> {

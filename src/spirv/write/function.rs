@@ -3,7 +3,9 @@
 use super::declarations::literal;
 use super::signs::Signs;
 use super::{Section, Words, Writer};
-use crate::ir::{Block, Branch, Exit, ExitKind, FuncId, Function, LocationId, Loop, Stmt, Type, Value, spv};
+use crate::ir::{
+    Block, Branch, Exit, ExitKind, FuncId, Function, LocationId, Loop, Operand, Stmt, Type, Value, spv,
+};
 use crate::spirv::debug_info;
 use cranelift_entity::SecondaryMap;
 use hashbrown::HashMap;
@@ -79,8 +81,11 @@ pub(super) fn write(writer: &mut Writer, id: FuncId) {
     }
     emitter.code.push(spv::Op::Label, &[label], &[]);
     let head = std::mem::take(&mut emitter.code);
-    if let Some(description) = function.debug {
-        let (set, description) = (emitter.writer.import(debug_info::SET), emitter.writer.global(description));
+    if let Some(description) = function.debug
+        && let [Operand::Global(set), ..] =
+            emitter.writer.module.declarations.globals[description].raw.operands[..]
+    {
+        let (set, description) = (emitter.writer.global(set), emitter.writer.global(description));
         emitter.emit(
             spv::Op::ExtInst,
             Type::Void,

@@ -7,14 +7,12 @@ use crate::ir::text::grammar::{
 use crate::ir::{
     Block, Branch, Exit, ExitKind, FuncId, Function, Intrinsic, Kind, Loop, Operand, Stmt, Type, Value, spv,
 };
-use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
+use cranelift_entity::{EntityRef, SecondaryMap};
 use std::fmt::{Formatter, Result};
 
 pub(super) fn function(printer: &Printer<'_>, id: FuncId, out: &mut Formatter<'_>) -> Result {
     let function = &printer.module.functions[id];
-    let mut used = EntitySet::new();
-    function.body.for_each_inst(&mut |value| used.extend(function[value].args.iter().copied()));
-    let mut code = CodePrinter { printer, function, used, numbers: SecondaryMap::new(), count: 0 };
+    let mut code = CodePrinter { printer, function, numbers: SecondaryMap::new(), count: 0 };
     let params = joined(function.params.iter().map(|&(param, ty)| code.binder(param, ty)), ", ");
     let result = (function.result != Type::Void).then(|| format!(": {}", printer.ty(function.result)));
     let mask = [function.control.bits()];
@@ -38,8 +36,6 @@ fn control(words: &[u32], names: ControlNames) -> Option<String> {
 struct CodePrinter<'p> {
     printer: &'p Printer<'p>,
     function: &'p Function,
-    /// The operands of instructions; a void result is named only if it is one.
-    used: EntitySet<Value>,
     numbers: SecondaryMap<Value, Option<usize>>,
     count: usize,
 }
@@ -154,7 +150,7 @@ impl CodePrinter<'_> {
 
     fn inst(&mut self, value: Value) -> String {
         let (inst, printer) = (&self.function[value], self.printer);
-        let name = (inst.ty != Type::Void || self.used.contains(value)).then(|| self.value(value));
+        let name = (inst.ty != Type::Void).then(|| self.value(value));
         let (mut declared, mut marks) = (inst.ty, self.marks(value));
         let action = match inst.kind {
             Kind::Intrinsic(id) => {
