@@ -1,4 +1,7 @@
 //! Every integration test, in one binary to keep link time down. `scripts/test` runs them.
 
+mod generator;
+mod spirv;
+mod support;
 mod text;
 mod validate;

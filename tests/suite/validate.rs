@@ -21,6 +21,7 @@ fn each_broken_rule_is_named() {
         ("buffer b: f32 f32\n%p = select true @b[0] @b[1]", "needs variable pointers"),
         ("%x = if true { yield 1 }", "yield: too few operands"),
         ("%x = if true { yield 1 } else { yield f32(1) }", "is f32, not i32"),
+        ("%v: void = OpBitcast 1\nOpBitcast %v", "an operand has no value"),
         ("break", "outside any loop"),
         ("loop { yield }", "ends in a yield"),
         ("return 1", "return: too many operands"),

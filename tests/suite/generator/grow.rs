@@ -1,0 +1,429 @@
+//! Grows random programs, leaning towards the shapes that rules and passes look for.
+
+use super::number;
+use super::program::{Action, Expr, Floats, LoopStyle, Node, Path, Program, Root, Stmt};
+use quickcheck::{Arbitrary, Gen};
+use shaderegg::ir::{Class, Declarations, Number, Op, Scalar, Shape, Signature, Type, spv};
+use std::sync::LazyLock;
+
+const BOOL: Shape = Scalar::BOOL.times(1);
+const I32: Shape = Scalar::I32.times(1);
+const MATRIX: Shape = Shape { scalar: Scalar::F32, rows: 4, columns: 4 };
+
+#[rustfmt::skip]
+const COMMON: &[Op] = {
+    use Op::*;
+    &[
+        IAdd, IAdd, ISub, IMul, IAnd, IOr, IXor, INeg, INot, Shl, UShr, IEq, INe, ULt, SLt, And, Or, Not, Select,
+        FAdd, FAdd, FSub, FMul, FMul, FMul, FDiv, FNeg, FAbs, FMin, FMax, FLt, FGe, Dot, MatVec, VecMat, MatMul,
+        Construct, Extract, Swizzle, Splat,
+    ]
+};
+
+/// Whether an operation takes whole floats to whole floats, and cannot tell the two zeros apart.
+fn keeps_whole(op: Op) -> bool {
+    use Op::*;
+    (op.is_correctly_rounded() && op != Bitcast)
+        || matches!(op, Fma | Mix | Round | Dot | Cross | MatVec | VecMat | MatMul | FaceForward)
+}
+
+/// Whether Vulkan has an operation for every width of its operands.
+fn takes_any_width(op: Op) -> bool {
+    use Op::*;
+    let is_transcendental = (Exp..=Degrees).contains(&op);
+    !is_transcendental
+        && !matches!(op, BitCount | BitReverse | UBfe | SBfe | Bfi | FindLsb | FindUMsb | FindSMsb)
+}
+
+impl Arbitrary for Program {
+    fn arbitrary(source: &mut Gen) -> Self {
+        let (is_fragment, floats) =
+            (bool::arbitrary(source), *source.choose(&[Floats::Any, Floats::Whole]).unwrap());
+        let (helpers, seen, palette) = (Vec::new(), Vec::new(), Vec::new());
+        let mut grower =
+            Grower { source, is_fragment, floats, palette, helpers, seen, returns: I32, budget: 0 };
+        grower.palette = vec![I32, grower.new_shape(), grower.new_shape()];
+        for _ in 0..grower.below(3) {
+            grower.returns = grower.shape();
+            let body = grower.function(8);
+            grower.helpers.push((grower.returns, body));
+        }
+        let main = grower.function(grower.source.size());
+        Self { minor_version: grower.pick(&[3, 5, 6]), is_fragment, floats, helpers: grower.helpers, main }
+    }
+
+    fn shrink(&self) -> Box<dyn Iterator<Item = Self>> {
+        self.smaller()
+    }
+}
+
+struct Grower<'g> {
+    source: &'g mut Gen,
+    is_fragment: bool,
+    floats: Floats,
+    /// The few types that most statements use, so that they meet in the same variables.
+    palette: Vec<Shape>,
+    helpers: Vec<(Shape, Vec<Stmt>)>,
+    /// Small expressions, to be repeated.
+    seen: Vec<Expr>,
+    returns: Shape,
+    /// How many more statements this function may have.
+    budget: usize,
+}
+
+fn leaf(shape: Shape, node: Node) -> Expr {
+    Expr { shape, node, args: Vec::new() }
+}
+
+fn apply(op: Op, shape: Shape, args: Vec<Expr>) -> Expr {
+    Expr { shape, node: Node::Op(op), args }
+}
+
+fn simple(action: Action, exprs: Vec<Expr>) -> Stmt {
+    Stmt { action, exprs, blocks: Vec::new() }
+}
+
+impl Grower<'_> {
+    fn below(&mut self, bound: usize) -> usize {
+        // `usize::arbitrary` favours the ends of its range.
+        static NUMBERS: LazyLock<Vec<usize>> = LazyLock::new(|| (0..=64).collect());
+        self.pick(&NUMBERS[..bound])
+    }
+
+    fn one_in(&mut self, count: usize) -> bool {
+        self.below(count) == 0
+    }
+
+    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+        *self.source.choose(items).unwrap()
+    }
+
+    fn scalar(&mut self, class: Class) -> Scalar {
+        let has_half = class == Class::Int || self.floats == Floats::Any;
+        match class {
+            Class::Bool => Scalar::BOOL,
+            _ if self.one_in(12) => Scalar { class, bits: self.pick(&[64, if has_half { 16 } else { 64 }]) },
+            _ => Scalar { class, bits: 32 },
+        }
+    }
+
+    fn new_shape(&mut self) -> Shape {
+        let class =
+            self.pick(&[Class::Bool, Class::Int, Class::Int, Class::Float, Class::Float, Class::Float]);
+        let shape = self.scalar(class).times(self.pick(&[1, 1, 1, 2, 3, 4]));
+        let is_matrix = class == Class::Float && shape.is_vector() && self.one_in(5);
+        if is_matrix { Shape { columns: self.pick(&[2, 3, 4, shape.rows]), ..shape } } else { shape }
+    }
+
+    fn shape(&mut self) -> Shape {
+        if self.one_in(6) { self.new_shape() } else { *self.source.choose(&self.palette).unwrap() }
+    }
+
+    fn lane(&mut self, scalar: Scalar) -> u64 {
+        let (one, bits) = (scalar.times(1), usize::from(scalar.bits));
+        let value = match (scalar.class, self.below(8)) {
+            (Class::Bool, roll) => return roll as u64 & 1,
+            (_, 0..=4) => self.pick(&[0.0, 0.0, 1.0, 1.0, -1.0, 2.0, 3.0, 4.0]),
+            (Class::Float, _) if self.floats == Floats::Whole => self.pick(&[-0.0, -2.0, 5.0, 8.0]),
+            (Class::Float, 5 | 6) => self.pick(&[-0.0, -0.0, 0.5, 0.25, -2.0, 8.0, 0.1]),
+            (Class::Float, _) => self.pick(&[f64::INFINITY, f64::NAN, 1e-40, 1e30, 8388608.0, 1.5, -7.3]),
+            (_, 5) => return 1 << self.below(bits),
+            (_, 6) => return scalar.mask() >> self.below(bits),
+            _ => return u64::arbitrary(self.source) >> self.pick(&[0, 59]) & scalar.mask(),
+        };
+        number(one, value).lanes[0]
+    }
+
+    fn constant(&mut self, shape: Shape) -> Expr {
+        let repeated = (!self.one_in(3)).then(|| self.lane(shape.scalar));
+        Expr::constant(Number::from_fn(shape, |_| repeated.unwrap_or_else(|| self.lane(shape.scalar))))
+    }
+
+    /// The constant operand that takes `rows` parts from a vector or matrix of `count`.
+    fn indices(&mut self, rows: u8, count: u8) -> Expr {
+        Expr::constant(Number::from_fn(Scalar::I32.times(rows), |_| self.below(count.into()) as u64))
+    }
+
+    fn input(&mut self, shape: Shape) -> Expr {
+        match (shape.scalar.class, shape.scalar.bits) {
+            _ if shape == MATRIX => leaf(shape, Node::Uniform),
+            _ if shape.is_matrix() => {
+                apply(Op::Construct, shape, (0..shape.columns).map(|_| self.input(shape.parts().0)).collect())
+            }
+            (Class::Bool, _) => {
+                let (op, compared) =
+                    (self.pick(&[Op::ULt, Op::UGt, Op::IEq, Op::INe]), shape.with(Scalar::I32));
+                let limit = Expr::constant(number(compared, self.pick(&[0.0, 1.0, 2.0])));
+                apply(op, shape, vec![self.input(compared), limit])
+            }
+            (_, 32) => {
+                let whole =
+                    leaf(shape.scalar.times(4), if self.one_in(3) { Node::Uniform } else { Node::Varying });
+                let op = if shape.is_scalar() { Op::Extract } else { Op::Swizzle };
+                if shape.rows == 4 {
+                    whole
+                } else {
+                    apply(op, shape, vec![whole, self.indices(shape.rows, 4)])
+                }
+            }
+            (class, _) => {
+                let op = if class == Class::Float { Op::FConvert } else { Op::SConvert };
+                apply(op, shape, vec![self.input(shape.with(Scalar { class, bits: 32 }))])
+            }
+        }
+    }
+
+    fn root(&mut self) -> Root {
+        use Root::*;
+        self.pick(&[
+            Local(0),
+            Local(0),
+            Local(1),
+            Local(1),
+            Pointee,
+            Result,
+            Result,
+            Record(0),
+            Record(1),
+            Private,
+            Shared,
+        ])
+    }
+
+    /// A place in memory, and its index.
+    fn place(&mut self) -> (Root, Path, Expr) {
+        let (root, path) =
+            (self.root(), self.pick(&[Path::One, Path::Many, Path::Many, Path::Many, Path::ByValue]));
+        let is_dynamic =
+            path != Path::One && !matches!(root, Root::Local(_) | Root::Pointee) && self.one_in(2);
+        (root, path, if is_dynamic { self.expr(I32, 0) } else { self.indices(1, 2) })
+    }
+
+    fn load(&mut self, shape: Shape) -> Expr {
+        let (root, path, index) = self.place();
+        Expr { shape, node: Node::Load(root, path), args: vec![index] }
+    }
+
+    fn atom(&mut self, shape: Shape) -> Expr {
+        match self.below(12) {
+            0..=2 => self.constant(shape),
+            3..=5 => self.load(shape),
+            6 | 7 if shape == I32 => leaf(shape, Node::Counter(self.pick(&[0, 0, 1]))),
+            6 | 7 if shape == BOOL => leaf(shape, Node::IsFirstTrip(self.pick(&[0, 0, 1]))),
+            8 if shape == I32 && self.one_in(3) => leaf(shape, Node::Specialised),
+            8 if shape == self.returns => leaf(shape, Node::Parameter),
+            _ => self.input(shape),
+        }
+    }
+
+    fn expr(&mut self, shape: Shape, depth: usize) -> Expr {
+        let alike: Vec<usize> =
+            (0..self.seen.len()).rev().filter(|&at| self.seen[at].shape == shape).take(4).collect();
+        if !alike.is_empty() && self.one_in(4) {
+            let at = self.pick(&alike);
+            return self.seen[at].clone();
+        }
+        let callable: Vec<usize> =
+            (0..self.helpers.len()).filter(|&at| self.helpers[at].0 == shape).collect();
+        let expr = match self.below(20) {
+            roll if depth == 0 || roll < 2 => self.atom(shape),
+            2 => {
+                let args = [BOOL, shape, shape].map(|shape| self.expr(shape, depth - 1)).into();
+                Expr { shape, node: Node::Choose, args }
+            }
+            3 if !callable.is_empty() => {
+                let node = Node::Call { helper: self.pick(&callable), local: self.pick(&[0, 2]) };
+                Expr { shape, node, args: vec![self.expr(shape, depth - 1)] }
+            }
+            4 if !shape.is_matrix() && self.one_in(2) => self.across_lanes(shape, depth - 1),
+            _ => self.operation(shape, depth - 1),
+        };
+        if expr.size() <= 16 {
+            self.seen.push(expr.clone());
+        }
+        expr
+    }
+
+    fn across_lanes(&mut self, shape: Shape, depth: usize) -> Expr {
+        use spv::Op::*;
+        let opcode = match shape.scalar {
+            Scalar::F32 if self.is_fragment => self.pick(&[DPdx, DPdy, DPdxCoarse, DPdyFine, Fwidth]),
+            Scalar::I32 => {
+                self.pick(&[GroupNonUniformIAdd, GroupNonUniformUMax, GroupNonUniformBroadcastFirst])
+            }
+            _ if shape == BOOL => self.pick(&[GroupNonUniformAll, GroupNonUniformAny, GroupNonUniformElect]),
+            _ => GroupNonUniformBroadcastFirst,
+        };
+        Expr { shape, node: Node::Lanes(opcode), args: vec![self.expr(shape, depth)] }
+    }
+
+    fn operation(&mut self, shape: Shape, depth: usize) -> Expr {
+        let declarations = Declarations::default();
+        loop {
+            let choices = self.pick(&[COMMON, Op::ALL]);
+            let op = self.pick(choices);
+            let shapes = self.operand_shapes(op, shape);
+            let indices = matches!(op, Op::Extract | Op::Swizzle)
+                .then(|| self.indices(shapes[1].rows, shapes[0].parts().1));
+            let last = indices
+                .as_ref()
+                .and_then(|e| if let Node::Const(number) = &e.node { Some(number) } else { None });
+            let types: Vec<Type> = shapes.iter().map(|&shape| shape.into()).collect();
+            let scalars = || shapes.iter().chain([&shape]).map(|shape| shape.scalar);
+            let is_allowed = (takes_any_width(op) || scalars().all(|scalar| scalar.bits == 32))
+                && (self.floats == Floats::Any
+                    || keeps_whole(op)
+                    || scalars().all(|s| s.class != Class::Float));
+            if is_allowed
+                && op.result_type(&types, last, Some(shape.into()), &declarations) == Some(shape.into())
+            {
+                let computed = &shapes[..shapes.len() - usize::from(indices.is_some())];
+                let args = computed.iter().map(|&shape| self.expr(shape, depth)).chain(indices).collect();
+                return apply(op, shape, args);
+            }
+        }
+    }
+
+    /// Operands with which `op` may give `result`. The caller checks that they do.
+    fn operand_shapes(&mut self, op: Op, result: Shape) -> Vec<Shape> {
+        let (scalar, size) = (result.scalar, self.pick(&[2, 3, 4]));
+        let (one, vector) = (scalar.times(1), scalar.times(size));
+        let matrix =
+            |rows, columns| if scalar.class == Class::Float { Shape { scalar, rows, columns } } else { one };
+        match op.signature() {
+            Signature::Same(_, count) => vec![result; count.into()],
+            Signature::Test(class, count) => vec![result.with(self.scalar(class)); count.into()],
+            Signature::Reduce(_, count) => vec![vector; count.into()],
+            Signature::Convert(from, _) => vec![result.with(self.scalar(from))],
+            Signature::Shift => vec![result, result.with(Scalar::I32)],
+            Signature::BitField(count) => [vec![result; count.into()], vec![I32; 2]].concat(),
+            Signature::Select => {
+                vec![if self.one_in(2) { BOOL } else { result.with(Scalar::BOOL) }, result, result]
+            }
+            Signature::Bitcast if scalar.bits == 64 && result.is_scalar() => vec![Scalar::I32.times(2)],
+            Signature::Bitcast => {
+                let class = if scalar.class == Class::Float { Class::Int } else { Class::Float };
+                vec![result.with(Scalar { class, ..scalar })]
+            }
+            Signature::Cross => vec![result; 2],
+            Signature::Refract => vec![result, result, one],
+            Signature::MatVec if result.is_vector() => vec![matrix(result.rows, size), vector],
+            Signature::VecMat => vec![vector, matrix(size, result.rows)],
+            Signature::MatMul if result.is_matrix() => {
+                vec![matrix(result.rows, size), matrix(size, result.columns)]
+            }
+            Signature::MatScale => vec![result, one],
+            Signature::Outer => vec![scalar.times(result.rows), scalar.times(result.columns)],
+            Signature::Transpose if result.is_matrix() => vec![matrix(result.columns, result.rows)],
+            Signature::Determinant => vec![matrix(size, size)],
+            Signature::Inverse | Signature::Copy => vec![result],
+            Signature::GetLane => vec![vector, I32],
+            Signature::SetLane => vec![result, one, I32],
+            Signature::Construct => vec![result.parts().0; result.parts().1.into()],
+            Signature::Extract => {
+                vec![if result.is_scalar() { vector } else { matrix(result.rows, size) }, I32]
+            }
+            Signature::Swizzle => vec![vector, Scalar::I32.times(result.rows)],
+            Signature::Splat => vec![one],
+            _ => Vec::new(),
+        }
+    }
+
+    fn function(&mut self, budget: usize) -> Vec<Stmt> {
+        self.budget = 1 + self.below(budget);
+        let mut body = Vec::new();
+        while self.budget > 0 {
+            body.push(self.stmt(0));
+        }
+        for _ in 0..4 {
+            let shape = self.shape();
+            body.push(simple(Action::Observe, vec![self.load(shape)]));
+        }
+        body.push(simple(Action::Return, vec![self.expr(self.returns, 1)]));
+        body
+    }
+
+    fn block(&mut self, nesting: usize) -> Vec<Stmt> {
+        let length = self.pick(&[0, 1, 1, 2, 2, 3, 4]).min(self.budget + 1);
+        (0..length).map(|_| self.stmt(nesting + 1)).collect()
+    }
+
+    fn condition(&mut self) -> Expr {
+        let depth = self.pick(&[0, 0, 1, 1, 2]);
+        self.expr(BOOL, depth)
+    }
+
+    fn jump(&mut self) -> Stmt {
+        use spv::Op::{DemoteToHelperInvocation, Kill, TerminateInvocation};
+        match self.below(8) {
+            0..=2 => simple(Action::Break, Vec::new()),
+            3 | 4 => simple(Action::Continue, Vec::new()),
+            5 => simple(
+                Action::Discard(self.pick(&[Kill, TerminateInvocation, DemoteToHelperInvocation])),
+                Vec::new(),
+            ),
+            _ => simple(Action::Return, vec![self.expr(self.returns, 1)]),
+        }
+    }
+
+    fn stmt(&mut self, nesting: usize) -> Stmt {
+        self.budget = self.budget.saturating_sub(1);
+        let (shape, depth) = (self.shape(), self.pick(&[0, 1, 2, 2, 3]));
+        match self.below(if nesting < 4 && self.budget > 0 { 28 } else { 16 }) {
+            0..=2 => simple(Action::Observe, vec![self.expr(shape, depth)]),
+            3 => simple(Action::Copy(self.root(), self.root()), vec![self.constant(shape)]),
+            4 => {
+                use spv::Op::*;
+                let opcode = self.pick(&[AtomicIAdd, AtomicUMax, AtomicXor, AtomicOr]);
+                simple(
+                    Action::Atomic { opcode, is_shared: self.one_in(2) },
+                    vec![self.expr(I32, 1), self.expr(I32, 0)],
+                )
+            }
+            5 if !self.is_fragment && nesting < 2 => simple(Action::Exchange, Vec::new()),
+            6 if !self.helpers.is_empty() => {
+                let helper = self.below(self.helpers.len());
+                let (shape, node) = (self.helpers[helper].0, Node::Call { helper, local: 0 });
+                simple(Action::Observe, vec![Expr { shape, node, args: vec![self.expr(shape, 1)] }])
+            }
+            7 if nesting > 0 => self.jump(),
+            5..=15 => {
+                let (root, path, index) = self.place();
+                simple(Action::Store(root, path), vec![self.expr(shape, depth), index])
+            }
+            roll @ 16..=22 => {
+                let (condition, mut blocks) = (self.condition(), vec![self.block(nesting), Vec::new()]);
+                if self.one_in(2) {
+                    blocks[1] = self.block(nesting);
+                }
+                if roll == 16 || (roll < 19 && nesting > 0) {
+                    let (side, jump) = (self.pick(&[0, 0, 1]), self.jump());
+                    blocks[side].push(jump);
+                }
+                let control = spv::SelectionControl::from_bits_retain(self.pick(&[0, 0, 0, 0, 1, 2]));
+                Stmt { action: Action::If(control), exprs: vec![condition], blocks }
+            }
+            23 => {
+                let blocks: Vec<_> = (0..1 + self.below(4)).map(|_| self.block(nesting)).collect();
+                let falls = (self.below(16) & self.below(16) | self.below(2)) as u8;
+                let action = Action::Switch { falls, default: self.below(blocks.len() + 1) };
+                Stmt { action, exprs: vec![self.expr(I32, 1)], blocks }
+            }
+            _ => self.repeat(nesting),
+        }
+    }
+
+    fn repeat(&mut self, nesting: usize) -> Stmt {
+        let style = self.pick(&[LoopStyle::For, LoopStyle::For, LoopStyle::DoWhile, LoopStyle::Phis]);
+        let (start, step) = (self.pick(&[0, 0, 0, 1, 5, -2]), self.pick(&[1, 1, 1, 2, -1, -3]));
+        let upwards = [Op::SLt, Op::SLe, Op::INe, if start < 0 { Op::SLt } else { Op::ULt }];
+        let test = if step > 0 { self.pick(&upwards) } else { self.pick(&[Op::SGt, Op::SGe, Op::INe]) };
+        let control = spv::LoopControl::from_bits_retain(self.pick(&[0, 0, 0, 1, 2]));
+        let trips = if self.one_in(2) { self.indices(1, 4) } else { self.expr(I32, 0) };
+        let mut body = self.block(nesting);
+        body.push(self.stmt(nesting + 1));
+        let latch = if self.one_in(4) { self.block(nesting + 1) } else { Vec::new() };
+        let action = Action::Loop { style, start, step, test, control };
+        Stmt { action, exprs: vec![trips], blocks: vec![body, latch] }
+    }
+}

@@ -1,0 +1,169 @@
+//! Properties of whole random programs.
+//!
+//! `SHADEREGG_PROGRAMS` sets how many programs each property gets, and `SHADEREGG_SEED` the first one's seed.
+//! A failure prints the shrunk program, and leaves its SPIR-V in `target/tmp`.
+
+mod arithmetic;
+mod emit;
+mod grow;
+mod lower;
+mod memory;
+mod program;
+
+use crate::support::{compare_runs, setting, tools};
+use program::{Floats, Program};
+use quickcheck::{Arbitrary, Gen};
+use rayon::prelude::*;
+use shaderegg::Module;
+use shaderegg::interp::Tolerance;
+use shaderegg::ir::{Class, Number, Op, Shape};
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+/// The most statements in `main`.
+const SIZE: usize = 24;
+/// How many programs share a run of spirv-val.
+const BATCH: usize = 25;
+/// The second and third give extreme values and subgroups of four.
+const INPUT_SEEDS: [u64; 3] = [2, 3, 11];
+
+/// Checks a program, and gives the binaries that spirv-val must accept.
+type Property = fn(&Program) -> Result<Vec<Vec<u8>>, String>;
+
+/// `value` in each lane.
+fn number(shape: Shape, value: f64) -> Number {
+    let scalar = shape.scalar;
+    let lane = if scalar.class == Class::Float {
+        scalar.nearest(value)
+    } else {
+        value as i64 as u64 & scalar.mask()
+    };
+    Number::splat(shape, lane)
+}
+
+fn program(seed: u64) -> Program {
+    Program::arbitrary(&mut Gen::from_size_and_seed(SIZE, seed))
+}
+
+fn read(binary: &[u8]) -> Result<Module, String> {
+    let module = Module::from_spirv(binary).map_err(|error| format!("reading: {error}"))?;
+    module
+        .verbatim
+        .as_ref()
+        .map_or(Ok(()), |verbatim| Err(format!("not understood: {}", verbatim.reason)))?;
+    Ok(module)
+}
+
+fn verdict(property: Property, programs: &[Program]) -> Result<(), String> {
+    let check =
+        |program| catch_unwind(AssertUnwindSafe(|| property(program))).unwrap_or(Err("a panic".into()));
+    tools::spirv_val(&programs.iter().map(check).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn holds(name: &str, default_count: u64, property: Property) {
+    let (first, count) = (setting("SHADEREGG_SEED", 0), setting("SHADEREGG_PROGRAMS", default_count));
+    let seeds: Vec<u64> = (first..first + count).collect();
+    let fails =
+        |seeds: &[u64]| verdict(property, &seeds.iter().copied().map(program).collect::<Vec<_>>()).is_err();
+    let Some(batch) = seeds.par_chunks(BATCH).find_first(|batch| fails(batch)) else { return };
+    let seed = *batch.iter().find(|&&seed| fails(&[seed])).expect("a failure that repeats");
+    let fault = |program: &Program| verdict(property, std::slice::from_ref(program)).err();
+    let mut smallest = program(seed);
+    while let Some(smaller) = smallest.shrink().find(|smaller| fault(smaller).is_some()) {
+        smallest = smaller;
+    }
+    let (binary, path) =
+        (smallest.to_spirv(), Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}-{seed}.spv")));
+    std::fs::write(&path, &binary).unwrap();
+    let text = catch_unwind(|| read(&binary).ok().map(|module| module.to_string())).ok().flatten();
+    panic!(
+        "{}\n\nThis program is in {}, and SHADEREGG_SEED={seed} SHADEREGG_PROGRAMS=1 finds it again:\n{}",
+        fault(&smallest).unwrap(),
+        path.display(),
+        text.unwrap_or_else(|| tools::disassemble(&binary).unwrap()),
+    );
+}
+
+/// Checks that `after` computes what the program does.
+fn computes_the_same(
+    program: &Program,
+    before: &Module,
+    after: &[u8],
+    tolerance: Tolerance,
+) -> Result<(), String> {
+    let after = read(after)?;
+    let outcome = compare_runs(before, &after, tolerance, INPUT_SEEDS.into_iter());
+    let is_undefined = outcome.map_err(|difference| format!("{difference}, in\n{after}"))?;
+    // A derivative in divergent flow is undefined, but the interpreter gives it a fixed value.
+    if is_undefined && !program.is_fragment {
+        Err("the program does something undefined".into())
+    } else {
+        Ok(())
+    }
+}
+
+#[test]
+fn programs_survive_the_binary_and_the_text_form() {
+    holds("round-trip", 100, |program| {
+        let input = program.to_spirv();
+        let module = read(&input)?;
+        let (output, text) = (module.to_spirv().map_err(|error| error.to_string())?, module.to_string());
+        computes_the_same(program, &module, &output, Tolerance::Exact)?;
+        let parsed = Module::from_text(&text).map_err(|error| error.to_string())?;
+        if parsed.to_string() != text || parsed.to_spirv().ok().as_ref() != Some(&output) {
+            return Err("the text form loses something".into());
+        }
+        Ok(vec![input, output])
+    });
+}
+
+/// The program as spirv-opt restructures it: inlined, with phis, and with one-case switches for its returns.
+/// It moves no arithmetic, and it is an outside check on how the reader understands control flow.
+fn restructured(program: &Program) -> Result<Vec<u8>, String> {
+    let passes =
+        ["--wrap-opkill", "--eliminate-dead-branches", "--merge-return", "--inline-entry-points-exhaustive"];
+    let more = ["--eliminate-dead-functions", "--ssa-rewrite", "--merge-blocks"];
+    tools::spirv_opt(&program.to_spirv(), &[&passes[..], &more].concat())
+}
+
+#[test]
+fn another_structure_of_the_same_program_reads_the_same() {
+    holds("restructured", 50, |program| {
+        let other = restructured(program)?;
+        computes_the_same(program, &read(&program.to_spirv())?, &other, Tolerance::Exact)?;
+        Ok(vec![read(&other)?.to_spirv().map_err(|error| error.to_string())?])
+    });
+}
+
+#[test]
+fn programs_use_every_operation() {
+    let texts: Vec<String> =
+        (0..400).map(|seed| read(&program(seed).to_spirv()).unwrap().to_string()).collect();
+    let words: BTreeSet<&str> = texts.iter().flat_map(|text| text.split_whitespace()).collect();
+    let others = [
+        "loop",
+        "switch",
+        "call",
+        "kill",
+        "OpControlBarrier",
+        "OpAtomicIAdd",
+        "OpDPdx",
+        "OpGroupNonUniformIAdd",
+    ];
+    // The reader turns the SPIR-V for a splat into a construct.
+    let wanted = Op::ALL.iter().filter(|&&op| op != Op::Splat).map(|op| op.name()).chain(others);
+    assert_eq!(wanted.filter(|word| !words.contains(word)).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn shrinking_finds_a_small_program() {
+    let has_loop = |program: &Program| read(&program.to_spirv()).unwrap().to_string().contains("loop");
+    let mut smallest =
+        (0..).map(program).find(|program| program.floats == Floats::Any && has_loop(program)).unwrap();
+    while let Some(smaller) = smallest.shrink().find(has_loop) {
+        smallest = smaller;
+    }
+    let left = smallest.helpers.iter().flat_map(|(_, body)| body).chain(&smallest.main);
+    assert_eq!(left.map(|stmt| stmt.blocks.concat().len()).collect::<Vec<_>>(), [0]);
+}
