@@ -1,12 +1,23 @@
 //! A SPIR-V shader optimiser that searches algebra with e-graphs and chooses by GPU cost.
 
 mod cfg;
+mod context;
+mod egraph;
 mod error;
 pub mod interp;
 pub mod ir;
+mod optimizer;
+mod pipeline;
+pub mod rules;
 mod spirv;
 mod stack;
+mod stats;
+mod target;
 
+pub use egraph::StopReason;
 pub use error::Error;
 pub use ir::Module;
+pub use optimizer::{FloatPolicy, Optimized, Optimizer, optimize};
 use stack::{deeper, with_deep_stack};
+pub use stats::{Costs, Stats};
+pub use target::{Target, UnknownTarget};

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use shaderegg::Module;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub fn read_module(path: &Path) -> Result<Module> {
     let read = || Ok::<_, anyhow::Error>(Module::from_spirv(&std::fs::read(path)?)?);
@@ -28,4 +28,13 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
         file.persist(path).map(drop).map_err(|failure| failure.error)
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The files with this extension anywhere under a folder, in order of name.
+pub fn under(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
+    let entries = walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
+    let entries: Vec<_> = entries.collect::<Result<_, _>>().with_context(|| folder.display().to_string())?;
+    let files =
+        entries.into_iter().filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path);
+    Ok(files.filter(|path| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))).collect())
 }

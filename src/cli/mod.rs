@@ -2,6 +2,7 @@
 
 mod files;
 mod opt;
+mod options;
 mod run;
 
 use clap::{Parser, Subcommand};
@@ -13,6 +14,9 @@ use std::process::ExitCode;
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// Print how long each phase takes
+    #[arg(long, global = true)]
+    trace: bool,
 }
 
 #[derive(Subcommand)]
@@ -24,7 +28,13 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+    let arguments = Arguments::parse();
+    if arguments.trace {
+        let spans =
+            tracing_subscriber::fmt().with_span_events(tracing_subscriber::fmt::format::FmtSpan::CLOSE);
+        spans.with_writer(std::io::stderr).with_target(false).with_level(false).init();
+    }
+    let outcome = match arguments.command {
         Command::Opt(arguments) => opt::run(&arguments),
         Command::Run(arguments) => run::run(&arguments),
     };

@@ -16,7 +16,9 @@
 mod builder;
 pub mod concrete;
 mod constant;
+mod demand;
 mod flags;
+mod flow;
 mod function;
 mod interner;
 mod intrinsic;
@@ -30,7 +32,9 @@ mod validate;
 
 pub use builder::Builder;
 pub use constant::{ConstId, Constant, Number, Tensor};
+pub use demand::{LaneMask, lanes_of};
 pub use flags::{Flags, FloatEnv, FloatMode};
+pub use flow::{Construct, ConstructId, Flow};
 pub use function::{Args, Block, Branch, Exit, ExitKind, FuncId, Function, Inst, Kind, Loop, Stmt, Value};
 pub use interner::Interner;
 pub use intrinsic::{Effect, Intrinsic, IntrinsicId};

@@ -1,0 +1,132 @@
+//! Finds the float arithmetic that a shader relies on to the last bit without saying so, and marks it
+//! [`Flags::GUARDED`], which keeps relaxed rules away.
+
+use super::slice::Slice;
+use crate::context::float_width;
+use crate::ir::{Class, Declarations, Flags, Flow, Function, Kind, Op, Signature, Value};
+use cranelift_entity::EntitySet;
+
+/// A constant this small, added or taken as a floor, keeps a divisor or a root's operand from zero.
+const GUARD_SIZE: f64 = 1e-3;
+/// A factor this large leaves little but rounding noise in a fraction.
+const HASH_FACTOR: f64 = 100.0;
+/// A bound this large tests for infinity.
+const NEARLY_INFINITE: f64 = 1e37;
+/// How many operations back an idiom is looked for.
+const REACH: u32 = 6;
+
+pub fn mark(function: &mut Function, declarations: &Declarations, flow: &Flow) {
+    let idioms = Idioms { function, declarations };
+    // `sensitive` values are guarded along with all that they are computed from.
+    let (mut guarded, mut sensitive) = (EntitySet::new(), Vec::new());
+    for &value in &flow.instructions {
+        let Kind::Pure(op) = function[value].kind else { continue };
+        match (op, &function[value].args[..]) {
+            (Op::IsNan | Op::IsInf, _) => sensitive.push(value),
+            (_, &[a, b]) if op.signature() == Signature::Test(Class::Float, 2) => {
+                let is_huge = |side: Value| idioms.has_constant(side, |size| size >= NEARLY_INFINITE);
+                sensitive.extend((idioms.are_same(a, b, REACH) || is_huge(a) || is_huge(b)).then_some(value));
+            }
+            (Op::Fract | Op::FMod, &[noise, ..]) if idioms.is_noise(noise, REACH) => sensitive.push(value),
+            (Op::FAdd | Op::FSub, &[a, b]) => {
+                let cancelled =
+                    [(a, b), (b, a)].into_iter().find_map(|(sum, term)| idioms.sum_with(sum, term));
+                guarded.extend(cancelled.into_iter().flat_map(|sum| [sum, value]));
+                guarded.extend((idioms.is_small(a) || idioms.is_small(b)).then_some(value));
+            }
+            (Op::FMax | Op::NMax | Op::FClamp | Op::NClamp, &[a, b, ..])
+                if idioms.is_small(a) || idioms.is_small(b) =>
+            {
+                guarded.insert(value);
+            }
+            _ => {}
+        }
+    }
+    if let Some(invariant) = Slice::of_invariants(function, declarations, flow) {
+        guarded.extend(flow.instructions.iter().copied().filter(|&value| invariant.values[value]));
+    }
+    let mut seen = EntitySet::new();
+    while let Some(value) = sensitive.pop() {
+        if matches!(function[value].kind, Kind::Pure(_) | Kind::Phi) && seen.insert(value) {
+            guarded.insert(value);
+            sensitive.extend(function[value].args.iter().copied().chain(flow.phi_inputs(value)));
+        }
+    }
+    for value in guarded.iter() {
+        if let Kind::Pure(op) = function[value].kind
+            && float_width(op, function[value].ty, function[function[value].args[0]].ty).is_some()
+        {
+            function[value].flags |= Flags::GUARDED;
+        }
+    }
+}
+
+struct Idioms<'f> {
+    function: &'f Function,
+    declarations: &'f Declarations,
+}
+
+impl Idioms<'_> {
+    /// The value behind copies, splats and negations.
+    fn origin(&self, mut value: Value) -> Value {
+        while let Kind::Pure(Op::Copy | Op::Splat | Op::FNeg) = self.function[value].kind {
+            value = self.function[value].args[0];
+        }
+        value
+    }
+
+    /// Whether `value` is a float constant with a lane whose magnitude passes `test`.
+    fn has_constant(&self, value: Value, test: impl Fn(f64) -> bool) -> bool {
+        self.function.number(self.origin(value), self.declarations).is_some_and(|number| {
+            number.shape.scalar.class == Class::Float && number.floats().any(|lane| test(lane.abs()))
+        })
+    }
+
+    fn is_small(&self, value: Value) -> bool {
+        self.has_constant(value, |size| size > 0.0 && size <= GUARD_SIZE * 1.001)
+    }
+
+    /// Whether two values are computed alike, sign aside. Repeated loads have yet to be shared.
+    fn are_same(&self, a: Value, b: Value, reach: u32) -> bool {
+        let (a, b) = (self.origin(a), self.origin(b));
+        let (first, second) = (&self.function[a], &self.function[b]);
+        let is_computed =
+            !first.args.is_empty() && first.kind == second.kind && first.args.len() == second.args.len();
+        a == b
+            || reach > 0
+                && is_computed
+                && first.args.iter().zip(&second.args).all(|(&a, &b)| self.are_same(a, b, reach - 1))
+    }
+
+    /// `sum`, if it adds or subtracts `term`. Taking that away again measures or forces a rounding.
+    fn sum_with(&self, sum: Value, term: Value) -> Option<Value> {
+        let sum = self.origin(sum);
+        let magnitude = |value: Value| {
+            Some(self.function.number(self.origin(value), self.declarations)?.floats().next()?.abs())
+        };
+        let is_term = |&other: &Value| match magnitude(term) {
+            Some(size) => size >= HASH_FACTOR && magnitude(other) == Some(size),
+            None => self.are_same(other, term, REACH),
+        };
+        let inst = &self.function[sum];
+        (matches!(inst.kind, Kind::Pure(Op::FAdd | Op::FSub)) && inst.args.iter().any(is_term)).then_some(sum)
+    }
+
+    /// Whether the low bits of a value are what matters: it is scaled far up, or scrambles other fractions.
+    fn is_noise(&self, value: Value, reach: u32) -> bool {
+        let inst = &self.function[value];
+        let Kind::Pure(op) = inst.kind else { return false };
+        let scrambles = |&factor: &Value| {
+            self.has_constant(factor, |size| size >= HASH_FACTOR)
+                || self.comes_from(factor, reach, &[Op::Fract, Op::FMod, Op::Sin, Op::Cos])
+        };
+        matches!(op, Op::FMul | Op::Dot | Op::Fma) && inst.args.iter().any(scrambles)
+            || reach > 1 && inst.args.iter().any(|&arg| self.is_noise(arg, reach - 1))
+    }
+
+    fn comes_from(&self, value: Value, reach: u32, ops: &[Op]) -> bool {
+        let inst = &self.function[value];
+        matches!(inst.kind, Kind::Pure(op) if ops.contains(&op)
+            || reach > 1 && inst.args.iter().any(|&arg| self.comes_from(arg, reach - 1, ops)))
+    }
+}

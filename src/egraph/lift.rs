@@ -1,0 +1,261 @@
+//! Puts a function's pure operations into the e-graph, and shares equal loads and intrinsics.
+
+use super::facts;
+use super::graph::Graph;
+use super::node::{Head, Node, Operands, Time};
+use super::slice::Scope;
+use crate::cfg::alias;
+use crate::cfg::dead_code::LiveLanes;
+use crate::ir::{
+    Block, ConstructId, Effect, ExitKind, Flags, Function, Kind, LaneMask, Loop, Op, Stmt, Type, Value, spv,
+};
+use crate::target::Cost;
+use cranelift_entity::{EntityRef, SecondaryMap};
+use egg::Id;
+use hashbrown::HashMap;
+
+/// Each loop is taken to run this often, up to [`MAX_WEIGHED_DEPTH`] loops deep.
+const TRIPS: Cost = 4;
+const MAX_WEIGHED_DEPTH: u32 = 6;
+
+#[derive(Default)]
+pub struct Lifted {
+    pub classes: SecondaryMap<Value, Option<Id>>,
+    /// What the skeleton reads.
+    pub roots: Vec<(Id, LaneMask)>,
+    /// The nodes that stay in the function whatever is chosen.
+    pub prepaid: Vec<Id>,
+    /// The time at which each branch and loop starts.
+    pub starts: Vec<Time>,
+    /// How often the code at each time is taken to run.
+    pub weights: Vec<Cost>,
+    /// The sum of the weights of loads, stores, calls and intrinsics.
+    pub effect_weight: Cost,
+}
+
+/// An instruction that an equal one which it dominates may reuse.
+#[derive(PartialEq, Eq, Hash)]
+struct Instance {
+    kind: Kind,
+    ty: Type,
+    flags: Flags,
+    operands: Operands,
+    /// Set if the result holds only while the same invocations are running.
+    region: Time,
+}
+
+struct Lifter<'l, 'a, 'c, 'r> {
+    graph: &'l mut Graph<'a, 'c, 'r>,
+    function: &'l Function,
+    lanes: &'l LiveLanes,
+    scope: Scope<'l>,
+    lifted: Lifted,
+    /// Each instance's class and block.
+    instances: HashMap<Instance, (Id, usize)>,
+    is_open: Vec<bool>,
+    block: usize,
+    /// When the current run of straight code began.
+    region: Time,
+    depth: u32,
+}
+
+pub fn run(graph: &mut Graph, function: &Function, lanes: &LiveLanes, scope: Scope) -> Lifted {
+    let _span = tracing::info_span!("lift").entered();
+    let lifted = Lifted {
+        classes: SecondaryMap::with_capacity(function.values.len()),
+        weights: vec![1],
+        ..Lifted::default()
+    };
+    let mut lifter = Lifter {
+        graph,
+        function,
+        lanes,
+        scope,
+        lifted,
+        instances: HashMap::new(),
+        is_open: Vec::new(),
+        block: 0,
+        region: 0,
+        depth: 0,
+    };
+    lifter.block(&function.body, &[], None);
+    lifter.lifted
+}
+
+/// The phis that the arguments of an exit feed, or `None` if it ends the function.
+pub fn fed_by<'p>(
+    kind: ExitKind,
+    yields: &'p [Value],
+    [params, results]: [&'p [Value]; 2],
+) -> Option<&'p [Value]> {
+    match kind {
+        ExitKind::Yield => Some(yields),
+        ExitKind::Break => Some(results),
+        ExitKind::Continue => Some(params),
+        _ => None,
+    }
+}
+
+impl Lifter<'_, '_, '_, '_> {
+    fn tick(&mut self) -> Time {
+        self.lifted.weights.push(TRIPS.pow(self.depth.min(MAX_WEIGHED_DEPTH)));
+        self.lifted.weights.len() as Time - 1
+    }
+
+    fn leaf(&mut self, value: Value, anchor: Time, is_uniform: bool) -> Id {
+        let id = self.graph.egraph.add(Node {
+            anchor,
+            ..Node::new(Head::Leaf { value, is_uniform }, self.function[value].ty, &[])
+        });
+        self.lifted.classes[value] = Some(id);
+        id
+    }
+
+    fn class(&mut self, value: Value) -> Id {
+        self.lifted.classes[value].unwrap_or_else(|| match self.function[value].kind {
+            Kind::Const(constant) => {
+                *self.lifted.classes[value].insert(facts::add_constant(&mut self.graph.egraph, constant))
+            }
+            kind => self.leaf(value, 0, kind != Kind::Param),
+        })
+    }
+
+    fn root(&mut self, value: Value, lanes: LaneMask) {
+        let class = self.class(value);
+        self.lifted.roots.push((class, lanes));
+    }
+
+    fn feed(&mut self, phis: &[Value], args: &[Value]) {
+        let scope = self.scope;
+        for (&phi, &arg) in phis.iter().zip(args).filter(|&(&phi, _)| scope.rewrites(phi)) {
+            self.root(arg, self.lanes[phi]);
+        }
+    }
+
+    fn define_phis(&mut self, phis: &[Value]) {
+        self.region = self.tick();
+        for &phi in phis {
+            if self.scope.lifts(phi) {
+                self.leaf(phi, self.region, false);
+            }
+        }
+    }
+
+    /// The class of a dominating instance, or else the one that `make` gives.
+    fn reuse(&mut self, instance: Instance, make: impl FnOnce(&mut Self) -> Id) -> Id {
+        match self.instances.get(&instance) {
+            Some(&(class, block)) if self.is_open[block] => class,
+            _ => {
+                let class = make(self);
+                self.instances.insert(instance, (class, self.block));
+                class
+            }
+        }
+    }
+
+    fn instruction(&mut self, value: Value) {
+        let inst = &self.function[value];
+        let operands: Operands = inst.args.iter().map(|&arg| self.class(arg)).collect();
+        let instance = |operands: Operands, region: Time| Instance {
+            kind: inst.kind,
+            ty: inst.ty,
+            flags: inst.flags,
+            operands,
+            region,
+        };
+        if let Kind::Pure(op) = inst.kind {
+            // Moves compute nothing, so only their `NonUniform` mark tells them apart.
+            let flags =
+                if op.is_move() && op != Op::Select { inst.flags & Flags::NONUNIFORM } else { inst.flags };
+            let node = Node { head: Head::Op(op), ty: inst.ty, flags, anchor: 0, operands };
+            let class = match self.graph.needs_anchor(op, &node.operands) {
+                true => self.reuse(instance(node.operands.clone(), 0), |this| {
+                    this.graph.add(Node { anchor: this.region, ..node })
+                }),
+                false => self.graph.add(node),
+            };
+            self.lifted.classes[value] = Some(class);
+            self.lifted.prepaid.extend((!self.scope.rewrites(value)).then_some(class));
+            return;
+        }
+        if self.scope.rewrites(value) {
+            inst.args.iter().for_each(|&arg| self.root(arg, self.function[arg].ty.all_lanes()));
+        }
+        let declarations = &*self.graph.egraph.analysis.context.declarations;
+        let effect = match inst.kind {
+            Kind::Access => Effect::None,
+            Kind::Load if alias::is_read_only(self.function, declarations, inst.args[0]) => Effect::None,
+            Kind::Load | Kind::Store | Kind::Variable => Effect::Read,
+            Kind::Intrinsic(id) => declarations.intrinsics[id].effect,
+            _ => Effect::Unknown,
+        };
+        let reads_input = inst.kind == Kind::Load
+            && matches!(
+                declarations.pointee(self.function[inst.args[0]].ty),
+                Some((spv::StorageClass::Input, _))
+            );
+        let is_uniform = effect == Effect::None
+            && !reads_input
+            && operands.iter().all(|&id| self.graph.facts(id).is_uniform);
+        let make = |this: &mut Self| {
+            let now = this.tick();
+            if !matches!(inst.kind, Kind::Access | Kind::Variable) {
+                this.lifted.effect_weight += this.lifted.weights[now as usize];
+            }
+            (inst.ty != Type::Void).then(|| this.leaf(value, now, is_uniform))
+        };
+        self.lifted.classes[value] = match effect {
+            Effect::None | Effect::Lanes if inst.ty != Type::Void => {
+                let instance = instance(operands, if effect == Effect::Lanes { self.region } else { 0 });
+                Some(self.reuse(instance, |this| make(this).expect("a result")))
+            }
+            _ => make(self),
+        };
+        if effect >= Effect::Shared {
+            // It may have ended or demoted some invocations.
+            self.region = self.tick();
+        }
+    }
+
+    fn block(&mut self, block: &Block, yields: &[Value], within: Option<&Loop>) {
+        let outer = std::mem::replace(&mut self.block, self.is_open.len());
+        self.is_open.push(true);
+        self.region = self.tick();
+        for stmt in &block.stmts {
+            if let &Stmt::Inst(value) = stmt {
+                if self.scope.lifts(value) {
+                    self.instruction(value);
+                }
+                continue;
+            }
+            let (id, start) = (ConstructId::new(self.lifted.starts.len()), self.tick());
+            self.lifted.starts.push(start);
+            if let Stmt::Branch(branch) = stmt {
+                if self.scope.rewrites_selector(id) {
+                    self.root(branch.selector, 1);
+                }
+                branch.arms.iter().for_each(|arm| self.block(arm, &branch.results, within));
+            } else if let Stmt::Loop(repeat) = stmt {
+                self.feed(&repeat.params, &repeat.inits);
+                self.depth += 1;
+                self.define_phis(&repeat.params);
+                self.block(&repeat.body, &[], Some(repeat));
+                self.depth -= 1;
+            }
+            self.define_phis(stmt.results());
+        }
+        match fed_by(
+            block.exit.kind,
+            yields,
+            within.map_or([&[]; 2], |repeat| [&repeat.params, &repeat.results]),
+        ) {
+            Some(phis) => self.feed(phis, &block.exit.args),
+            None if self.scope.rewrites_endings() => {
+                block.exit.args.iter().for_each(|&arg| self.root(arg, self.function[arg].ty.all_lanes()));
+            }
+            None => {}
+        }
+        self.is_open[self.block] = false;
+        self.block = outer;
+    }
+}

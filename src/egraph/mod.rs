@@ -1,0 +1,105 @@
+//! The e-graph engine: lifts a function's pure operations, rewrites them, and puts the cheapest back.
+//!
+//! Loads, stores, intrinsics, calls and phis stay where they are, as the *skeleton*. Their results are the
+//! graph's leaves, and their operands are its roots.
+
+mod candidates;
+mod extract;
+mod facts;
+mod graph;
+mod guards;
+mod lift;
+mod matcher;
+mod node;
+mod place;
+mod ranges;
+mod saturate;
+mod slice;
+
+pub use saturate::StopReason;
+
+use crate::Target;
+use crate::cfg::dead_code::{self, LiveLanes};
+use crate::context::Context;
+use crate::ir::{Flow, Function};
+use crate::rules::RuleSet;
+use crate::target::{Cost, CostModel};
+use slice::{Scope, Slice};
+
+/// How rewriting a function went.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Outcome {
+    pub stop_reason: StopReason,
+    pub nodes: usize,
+    /// A replacement was found too late for the operations that use it to be simplified in turn.
+    pub has_more_to_do: bool,
+}
+
+impl Outcome {
+    pub fn absorb(&mut self, other: Self) {
+        self.stop_reason = self.stop_reason.max(other.stop_reason);
+        self.nodes += other.nodes;
+        self.has_more_to_do |= other.has_more_to_do;
+    }
+}
+
+/// What to rewrite with, and what for.
+pub struct Engine<'r> {
+    pub rules: &'r RuleSet,
+    pub target: Target,
+    pub model: CostModel,
+}
+
+impl Engine<'_> {
+    /// Rewrites a function that holds no dead code, and leaves dead code behind.
+    pub fn run(&mut self, function: &mut Function, lanes: &LiveLanes, context: &mut Context) -> Outcome {
+        let _span = tracing::info_span!("egraph").entered();
+        let flow = Flow::of(function);
+        guards::mark(function, context.declarations, &flow);
+        let Some(position) = Slice::of_position(function, context.declarations, &flow) else {
+            return self.rewrite(function, lanes, Scope::Everything, context);
+        };
+        // Shaders that compute one position must agree on it, whatever else they compute.
+        let mut outcome = self.rewrite(function, lanes, Scope::Within(&position), context);
+        let lanes = dead_code::run(function, context);
+        let position = Slice::of_position(function, context.declarations, &Flow::of(function));
+        outcome.absorb(self.rewrite(
+            function,
+            &lanes,
+            position.as_ref().map_or(Scope::Everything, Scope::Outside),
+            context,
+        ));
+        outcome
+    }
+
+    fn rewrite(
+        &mut self,
+        function: &mut Function,
+        lanes: &LiveLanes,
+        scope: Scope,
+        context: &mut Context,
+    ) -> Outcome {
+        let mut graph = graph::Graph::new(context, self.rules, self.target);
+        let lifted = lift::run(&mut graph, function, lanes, scope);
+        let stop_reason = saturate::run(&mut graph);
+        let mut outcome = Outcome { stop_reason, nodes: graph.egraph.nodes().len(), has_more_to_do: false };
+        if stop_reason == StopReason::Contradiction {
+            return outcome;
+        }
+        let choice = extract::run(&graph, &lifted, &mut self.model);
+        outcome.has_more_to_do = choice.uses_replacement;
+        let applied = graph.applied(&choice);
+        place::run(function, &graph, &lifted, &choice, scope);
+        drop(graph);
+        applied.into_iter().for_each(|id| context.applied.count(id));
+        outcome
+    }
+}
+
+/// What a function costs as it stands, once equal values are shared.
+pub fn measure(function: &Function, lanes: &LiveLanes, context: &mut Context, model: &mut CostModel) -> Cost {
+    let rules = RuleSet::empty();
+    let mut graph = graph::Graph::new(context, &rules, Target::default());
+    let lifted = lift::run(&mut graph, function, lanes, Scope::Everything);
+    extract::cost(&graph, &lifted, model) + lifted.effect_weight * model.table.effect
+}

@@ -1,0 +1,135 @@
+//! The library's entry points.
+
+use crate::egraph::Outcome;
+use crate::rules::RuleSet;
+use crate::stats::{Applied, Costs, Stats};
+use crate::{Error, Module, Target, pipeline};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+/// How far float results may change.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum FloatPolicy {
+    /// As far as Vulkan lets a driver change them, short of the idioms that rely on rounding.
+    #[default]
+    Vulkan,
+    /// Not by a bit, any NaN being one value.
+    Exact,
+}
+
+/// Optimises a module for a target, with the built-in rules.
+///
+/// ```
+/// use shaderegg::{Module, Target, optimize};
+///
+/// let module = Module::from_spirv(&std::fs::read("examples/skinning.vert.spv")?)?;
+/// let result = optimize(module, Target::Gfx1030)?;
+/// let costs = result.stats().costs[&Target::Gfx1030];
+/// assert!(costs.after < costs.before);
+/// let bytes: Vec<u8> = result.to_spirv();
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn optimize(module: Module, target: Target) -> Result<Optimized, Error> {
+    Optimizer::new(target).run(module)
+}
+
+/// An optimiser with its settings. One can serve many modules, on many threads.
+#[derive(Clone, Debug)]
+pub struct Optimizer {
+    pub(crate) target: Target,
+    pub(crate) float: FloatPolicy,
+    pub(crate) rules: Arc<RuleSet>,
+}
+
+impl Optimizer {
+    /// An optimiser with the built-in rules and Vulkan's float rules.
+    pub fn new(target: Target) -> Self {
+        static BUILT_IN: LazyLock<Arc<RuleSet>> = LazyLock::new(|| Arc::new(RuleSet::built_in()));
+        Self { target, float: FloatPolicy::default(), rules: Arc::clone(&BUILT_IN) }
+    }
+
+    /// Sets how far float results may change.
+    pub fn float(self, float: FloatPolicy) -> Self {
+        Self { float, ..self }
+    }
+
+    /// Uses these rules instead of the built-in ones.
+    pub fn rules(self, rules: RuleSet) -> Self {
+        Self { rules: Arc::new(rules), ..self }
+    }
+
+    /// Optimises a module. The result is the same on every run and every host.
+    pub fn run(&self, module: Module) -> Result<Optimized, Error> {
+        let _span = tracing::info_span!("optimize").entered();
+        crate::with_deep_stack(|| {
+            let (mut applied, mut outcome) = (Applied::default(), Outcome::default());
+            let mut unchanged = module.verbatim.as_ref().map(|verbatim| verbatim.reason.clone());
+            let mut optimized = module.clone();
+            if unchanged.is_none() {
+                outcome = pipeline::run(&mut optimized, self, &mut applied);
+                if let Err(invalid) = optimized.validate() {
+                    unchanged =
+                        Some(format!("shaderegg made an invalid module of it, which is a bug: {invalid}"));
+                    (optimized, applied) = (module.clone(), Applied::default());
+                }
+            }
+            let spirv = optimized.to_spirv()?;
+            let report = Report { target: self.target, unchanged, outcome, applied };
+            Ok(Optimized { original: module, optimized, spirv, report, stats: OnceLock::new() })
+        })
+    }
+}
+
+#[derive(Debug)]
+struct Report {
+    target: Target,
+    unchanged: Option<String>,
+    outcome: Outcome,
+    applied: Applied,
+}
+
+/// An optimised module.
+#[derive(Debug)]
+pub struct Optimized {
+    original: Module,
+    optimized: Module,
+    spirv: Vec<u8>,
+    report: Report,
+    stats: OnceLock<Stats>,
+}
+
+impl Optimized {
+    /// The result as a SPIR-V binary.
+    pub fn to_spirv(&self) -> Vec<u8> {
+        self.spirv.clone()
+    }
+
+    /// The result in the optimiser's own form.
+    pub fn module(&self) -> &Module {
+        &self.optimized
+    }
+
+    /// Why the module could not be optimised, if so. It is then still valid and equivalent.
+    pub fn unchanged(&self) -> Option<&str> {
+        self.report.unchanged.as_deref()
+    }
+
+    /// What was done, and what it bought. Costs are worked out on the first call.
+    pub fn stats(&self) -> &Stats {
+        self.stats.get_or_init(|| {
+            let Report { target, unchanged, outcome, applied } = &self.report;
+            let [before, after] = [&self.original, &self.optimized]
+                .map(|module| crate::with_deep_stack(|| pipeline::costs(module.clone())));
+            let costs = Target::ALL.map(|target| {
+                (target, Costs { before: before[target as usize], after: after[target as usize] })
+            });
+            Stats {
+                target: *target,
+                unchanged: unchanged.clone(),
+                costs: costs.into_iter().filter(|_| self.original.verbatim.is_none()).collect(),
+                stop_reason: outcome.stop_reason,
+                nodes: outcome.nodes,
+                applied: applied.0.iter().map(|(id, &times)| (id.clone(), times)).collect(),
+            }
+        })
+    }
+}
