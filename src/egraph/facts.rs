@@ -54,8 +54,8 @@ pub fn add_constant(egraph: &mut EGraph, constant: ConstId) -> Id {
     if let Some(lane) = lane.filter(|_| egraph.nodes().len() > known) {
         let lane = egraph.analysis.context.declarations.constants.intern(Constant::Number(lane));
         let (ty, lane) = (egraph[id].data.ty, add_constant(egraph, lane));
-        egraph[id].nodes.push(Node::new(Head::Op(Op::Splat), ty, &[lane]));
-        egraph[id].data.heads |= pattern::head(Op::Splat);
+        let splat = egraph.add(Node::new(Head::Op(Op::Splat), ty, &[lane]));
+        egraph.union(id, splat);
     }
     id
 }
