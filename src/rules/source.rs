@@ -99,7 +99,9 @@ impl<'t> Source<'t> {
             match (token, depth) {
                 ("(", 0) => (start, depth) = (offset, 1),
                 ("(", MAX_DEPTH) => {
-                    return Err(self.error(offset, format!("lists nest deeper than the limit of {MAX_DEPTH}")));
+                    return Err(
+                        self.error(offset, format!("lists nest deeper than the limit of {MAX_DEPTH}"))
+                    );
                 }
                 ("(", _) => depth += 1,
                 (")", 0) => return Err(self.error(offset, "this `)` closes nothing")),

@@ -69,7 +69,7 @@ fn errors_give_the_place_and_the_cause() {
         ("output é: f32\nstore @é %x", "2:10: `%x` is not defined here"),
         ("if true { %x = iadd 1 2 }\n%y = ineg %x", "2:11: `%x` is not defined here"),
         ("%x = frobnicate 1", "1:6: expected an operation, found `frobnicate`"),
-        ("%x = iadd 1 2.0", "1:6: the operands (i32, f32) do not fit, or leave the type open"),
+        ("%x = iadd 1 2.0", "1:6: the operands (f32, f32) do not fit, or leave the type open"),
         ("%x = ineg 0x100000000", "1:11: `0x100000000` is not of type i32"),
         ("@s = OpString \"open\nreturn", "1:15: this string is not closed"),
         ("input a a: f32", "1:9: this name is defined twice"),

@@ -141,10 +141,12 @@ impl<'s> Parser<'s> {
             _ => return None,
         };
         let first = || among(0..1).and_then(Type::shape);
+        let is_float = |term: &Term| matches!(term, Term::Bare(token) if grammar::natural_type(token.text) == Some(Scalar::F32));
+        let float = || terms.iter().take(4).any(is_float).then_some(Type::F32);
         match (op.signature(), index) {
-            (Signature::Same(..) | Signature::Cross, _) => among(0..3).or(result),
-            (Signature::Test(..) | Signature::Reduce(..), _) => among(0..2),
-            (Signature::Select, 1 | 2) => among(1..3).or(result),
+            (Signature::Same(..) | Signature::Cross, _) => among(0..3).or(result).or_else(float),
+            (Signature::Test(..) | Signature::Reduce(..), _) => among(0..2).or_else(float),
+            (Signature::Select, 1 | 2) => among(1..3).or(result).or_else(float),
             (Signature::Shift, 1) => Some(Scalar::I32.times(first()?.rows).into()),
             (Signature::BitField(2), 0 | 1) => among(0..2),
             (Signature::MatScale | Signature::SetLane, 1) | (Signature::Refract, 2) => {
@@ -152,7 +154,7 @@ impl<'s> Parser<'s> {
             }
             (Signature::Construct, _) => match result {
                 Some(whole) => declarations.member(whole, index as u64),
-                None => among(0..4),
+                None => among(0..4).or_else(float),
             },
             _ => None,
         }
