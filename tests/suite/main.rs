@@ -1,7 +1,9 @@
 //! Every integration test, in one binary to keep link time down. `scripts/test` runs them.
 
+mod cases;
 mod generator;
 mod spirv;
 mod support;
 mod text;
+mod traps;
 mod validate;

@@ -10,13 +10,13 @@ mod lower;
 mod memory;
 mod program;
 
-use crate::support::{compare_runs, setting, tools};
+use crate::support::{self, optimise, read, setting, tools};
 use program::{Floats, Program};
 use quickcheck::{Arbitrary, Gen};
 use rayon::prelude::*;
-use shaderegg::Module;
-use shaderegg::interp::Tolerance;
+use shaderegg::interp::{self, Inputs, Tolerance};
 use shaderegg::ir::{Class, Number, Op, Shape};
+use shaderegg::{FloatPolicy, Module, Optimizer, Target};
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -44,15 +44,6 @@ fn number(shape: Shape, value: f64) -> Number {
 
 fn program(seed: u64) -> Program {
     Program::arbitrary(&mut Gen::from_size_and_seed(SIZE, seed))
-}
-
-fn read(binary: &[u8]) -> Result<Module, String> {
-    let module = Module::from_spirv(binary).map_err(|error| format!("reading: {error}"))?;
-    module
-        .verbatim
-        .as_ref()
-        .map_or(Ok(()), |verbatim| Err(format!("not understood: {}", verbatim.reason)))?;
-    Ok(module)
 }
 
 fn verdict(property: Property, programs: &[Program]) -> Result<(), String> {
@@ -93,14 +84,62 @@ fn computes_the_same(
     tolerance: Tolerance,
 ) -> Result<(), String> {
     let after = read(after)?;
-    let outcome = compare_runs(before, &after, tolerance, INPUT_SEEDS.into_iter());
-    let is_undefined = outcome.map_err(|difference| format!("{difference}, in\n{after}"))?;
-    // A derivative in divergent flow is undefined, but the interpreter gives it a fixed value.
-    if is_undefined && !program.is_fragment {
-        Err("the program does something undefined".into())
-    } else {
-        Ok(())
+    for seed in INPUT_SEEDS {
+        let constants = [(0, (seed % 5).into())].into();
+        let inputs = Inputs { constants, ..support::inputs(before, 0, tolerance, seed)? };
+        let run = |module| interp::run(module, 0, &inputs).map_err(|error| format!("{error}, in\n{module}"));
+        let expected = run(before)?;
+        // A derivative in divergent flow is undefined, but the interpreter gives it a fixed value.
+        if expected.undefined && !program.is_fragment {
+            return Err("the program does something undefined".into());
+        }
+        if let Some(difference) = expected.difference(&run(&after)?, tolerance) {
+            return Err(format!("with the inputs of seed {seed}, {difference}, in\n{after}"));
+        }
     }
+    Ok(())
+}
+
+/// Optimises `input` for each target, exactly and by default, and gives the results.
+///
+/// By default only whole floats keep their values, and a zero may change its sign.
+fn optimises_soundly(program: &Program, input: &[u8]) -> Result<Vec<Vec<u8>>, String> {
+    let (module, mut outputs) = (read(input)?, Vec::new());
+    let modes = [(FloatPolicy::Exact, Tolerance::Exact), (FloatPolicy::Vulkan, Tolerance::Relative(0.0))];
+    for (float, tolerance) in modes {
+        let mut checked = Vec::new();
+        for target in Target::ALL {
+            let context = |fault| format!("for {target} with {float:?} floats, {fault}");
+            let output = optimise(&Optimizer::new(target).float(float), &module).map_err(context)?.to_spirv();
+            if checked.contains(&output) {
+                continue;
+            } else if float == FloatPolicy::Exact || program.floats == Floats::Whole {
+                computes_the_same(program, &module, &output, tolerance).map_err(context)?;
+            }
+            checked.push(output);
+        }
+        outputs.extend(checked);
+    }
+    Ok(outputs)
+}
+
+#[test]
+fn optimising_keeps_the_results() {
+    holds("optimised", 200, |program| optimises_soundly(program, &program.to_spirv()));
+}
+
+#[test]
+fn optimising_is_reproducible_and_can_be_repeated() {
+    holds("twice", 50, |program| {
+        let (input, optimizer) =
+            (program.to_spirv(), Optimizer::new(Target::Spirv).float(FloatPolicy::Exact));
+        let once = || optimise(&optimizer, &read(&input)?).map(|result| result.to_spirv());
+        let output = once()?;
+        if std::thread::scope(|scope| scope.spawn(once).join().unwrap())? != output {
+            return Err("another thread gives another result".into());
+        }
+        optimises_soundly(program, &output)
+    });
 }
 
 #[test]
@@ -132,7 +171,7 @@ fn another_structure_of_the_same_program_reads_the_same() {
     holds("restructured", 50, |program| {
         let other = restructured(program)?;
         computes_the_same(program, &read(&program.to_spirv())?, &other, Tolerance::Exact)?;
-        Ok(vec![read(&other)?.to_spirv().map_err(|error| error.to_string())?])
+        optimises_soundly(program, &other)
     });
 }
 

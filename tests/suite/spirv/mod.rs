@@ -2,9 +2,9 @@
 
 mod bad_input;
 
-use crate::support::{compare_runs, tools};
-use shaderegg::Module;
+use crate::support::{agree, optimise, read, tools};
 use shaderegg::interp::{self, Data, Inputs, Slot, Tolerance};
+use shaderegg::{Module, Optimizer, Target};
 use std::collections::BTreeSet;
 use std::path::Path;
 
@@ -58,12 +58,13 @@ fn outline(binary: &[u8]) -> BTreeSet<String> {
     lines.filter(|line| !line.contains("OpVariable")).map(without_ids).collect()
 }
 
-/// The module as it is read, and what is written from it. Each is valid and has the input's outline.
+/// The module as it is read, and what is written from it, plain and optimised. Each is valid and has the input's outline.
 fn rewritten(input: &[u8]) -> (Module, Vec<Vec<u8>>) {
     tools::spirv_val(&[input]).unwrap();
-    let module = Module::from_spirv(input).unwrap();
-    assert_eq!(module.verbatim.as_ref().map(|verbatim| &verbatim.reason), None);
-    let outputs = vec![module.to_spirv().unwrap()];
+    let module = read(input).unwrap();
+    let optimised = [Target::Spirv, Target::Gfx1030]
+        .map(|target| optimise(&Optimizer::new(target), &module).unwrap().to_spirv());
+    let outputs = [&[module.to_spirv().unwrap()], &optimised[..]].concat();
     assert!(Module::from_text(&module.to_string()).unwrap().to_spirv().unwrap() == outputs[0]);
     tools::spirv_val(&outputs).unwrap();
     outputs.iter().for_each(|output| assert_eq!(outline(output), outline(input)));
@@ -74,7 +75,7 @@ fn rewritten(input: &[u8]) -> (Module, Vec<Vec<u8>>) {
 fn rewritten_and_run(input: &[u8]) -> Vec<Vec<u8>> {
     let (module, outputs) = rewritten(input);
     for output in &outputs {
-        compare_runs(&module, &Module::from_spirv(output).unwrap(), Tolerance::VULKAN, 0..4).unwrap();
+        agree(&module, &read(output).unwrap(), Tolerance::VULKAN, 0..4).unwrap();
     }
     outputs
 }
@@ -172,7 +173,9 @@ fn reason_for_leaving(input: &[u8]) -> String {
     let module = Module::from_spirv(input).unwrap();
     assert_eq!(module.to_spirv().unwrap(), input);
     assert_eq!(Module::from_text(&module.to_string()).unwrap().to_spirv().unwrap(), input);
-    module.verbatim.unwrap().reason
+    let result = shaderegg::optimize(module, Target::Spirv).unwrap();
+    assert_eq!(result.to_spirv(), input);
+    result.unchanged().unwrap().to_owned()
 }
 
 #[test]
