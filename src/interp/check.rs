@@ -2,13 +2,13 @@
 
 use super::{Difference, Inputs, Outputs, Result, Tolerance, run};
 use crate::ir::{Class, Module, Number, Op};
-use hashbrown::HashSet;
+use hashbrown::HashMap;
 
 /// The numbers that stand for undefined values in turn. Between them they flip every bit of a boolean.
 const STAND_INS: [u8; 2] = [3, 0];
 const NOISE_SEEDS: u64 = 16;
-/// A value that noise moves by this share of the tolerance is too unsteady to be held to it.
-const STEADY_SHARE: f64 = 0.25;
+/// Noise excuses a difference between floats that is up to this many times its own effect.
+const NOISE_MARGIN: f64 = 8.0;
 
 /// How one module's outputs stand to another's.
 #[derive(Clone, Debug)]
@@ -33,10 +33,7 @@ pub fn check(
 ) -> Result<Verdict> {
     let (expected, outputs) = (run(original, entry, inputs)?, run(other, entry, inputs)?);
     let mut differences: Vec<_> = expected.differences(&outputs, tolerance).collect();
-    let (steady, seeds) = match tolerance {
-        Tolerance::Exact => (tolerance, 0),
-        Tolerance::Relative(share) => (Tolerance::Relative(STEADY_SHARE * share), NOISE_SEEDS),
-    };
+    let seeds = if tolerance == Tolerance::Exact { 0 } else { NOISE_SEEDS };
     let probes = STAND_INS
         .map(|number| (Some(number), None))
         .into_iter()
@@ -48,12 +45,21 @@ pub fn check(
         }
         // A probe may send the shader into an endless loop, and then shows nothing.
         if let Ok(probed) = run(original, entry, &Inputs { undefined_as, noise, ..inputs.clone() }) {
-            let moved: HashSet<_> =
-                expected.differences(&probed, steady).map(|d| (d.place, d.offset)).collect();
-            differences.retain(|difference| !moved.contains(&(difference.place, difference.offset)));
+            let moves = expected.differences(&probed, Tolerance::Exact);
+            let moved: HashMap<_, _> = moves.map(|moved| ((moved.place, moved.offset), moved)).collect();
+            differences.retain(|difference| match moved.get(&(difference.place, difference.offset)) {
+                Some(moved) => noise.is_some() && NOISE_MARGIN * distance(moved) < distance(difference),
+                None => true,
+            });
         }
     }
     Ok(Verdict { outputs, difference: differences.first().copied(), excused: total - differences.len() })
+}
+
+/// How far apart two floats are. Any other difference is total.
+fn distance(&Difference { scalar, expected, found, .. }: &Difference) -> f64 {
+    let floats = expected.zip(found).filter(|_| scalar.class == Class::Float);
+    floats.map_or(f64::NAN, |(a, b)| scalar.to_float(a) - scalar.to_float(b)).abs().min(f64::INFINITY)
 }
 
 /// Whether an operation rounds, so that a driver or an optimiser may change the last bits of its result.
