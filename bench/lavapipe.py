@@ -28,10 +28,7 @@ TOLERANCE = 1e-4
 NOISE_MARGIN = 8
 UNWRITTEN_WORD = 0x4B3C614E
 UNWRITTEN_DEPTH = 0.96875
-PROBES: list[tuple[str, Json]] = [
-    ("undefined", {"undefined_as": 3}),
-    *(("rounding", {"noise": seed}) for seed in range(8)),
-]
+NOISE_SEEDS = 8
 FORMATS = {"f16": "e", "f32": "f", "f64": "d", "bool": "I"} | {
     f"{sign}{bits}": code.upper() if sign == "i" else code
     for sign in "is"
@@ -139,6 +136,13 @@ def pairs(scene: Scene, outputs: Json) -> dict[str, Pair]:
     return found
 
 
+def probes(scene: Scene) -> Iterator[tuple[str, Json]]:
+    """Changes to the inputs that a correct driver's results may differ by."""
+    yield "undefined", {"undefined_as": 3}
+    for seed in range(NOISE_SEEDS):
+        yield "rounding", {"noise": seed, "stage": scene.jittered(seed)}
+
+
 def execute(command: list[str | Path]) -> str:
     """The output of a command that must succeed."""
     done = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -164,9 +168,11 @@ def judge(shaderegg: Path, module: Path, seed: int, folder: Path) -> Json:
     values = run({})
     wrong = {place: pair for place, pair in values.items() if not pair.agrees()}
     record: Json = {"values": len(values), "mismatches": len(wrong), "causes": Counter()}
-    for cause, changes in PROBES:
+    for cause, changes in probes(scene):
+        if not wrong:
+            break
         try:
-            probed = run(changes) if wrong else {}
+            probed = run(changes)
         except CannotRun:
             continue
         for place in [place for place, pair in wrong.items() if pair.excused(cause, probed[place].ours)]:

@@ -1,6 +1,7 @@
 """Turns a dump from `vkjudge run` into inputs for `shaderegg run`, rasterising where it must."""
 
 import math
+import random
 import struct
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,6 +12,8 @@ Vector = list[float]
 SUBGROUP_SIZE = 8
 MAX_STEPS = 100_000_000
 POINT_SIZE = 8
+# Lavapipe interpolates from 32-bit plane equations, whose error is a share of the largest value.
+INTERPOLATION_ERROR = 5e-7
 QUAD = [(0, 0), (1, 0), (0, 1), (1, 1)]
 PACKED = {"B10G11R11_UFLOAT_PACK32": [11, 11, 10], "A2B10G10R10_UNORM_PACK32": [10, 10, 10, 2]}
 
@@ -119,6 +122,15 @@ class Scene:
                 else:
                     self.rasterise(vertices, interpolation(binary))
         self.inputs["workgroups"] = launch.get("workgroups", [1, 1, 1])
+
+    def jittered(self, seed: int) -> Json:
+        """The stage inputs, with as much error as interpolation may have."""
+        stage, source = dict(self.inputs["stage"]), random.Random(seed)
+        for slot, (run,) in self.inputs["stage"].items():
+            if slot.startswith("location") and "f32" in run:
+                error = INTERPOLATION_ERROR * max(abs(float(value)) for value in run["f32"])
+                stage[slot] = floats([float(value) + source.uniform(-error, error) for value in run["f32"]])
+        return stage
 
     def bind(self, region: Json) -> None:
         """Gives one element of a binding its contents."""

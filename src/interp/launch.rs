@@ -6,7 +6,7 @@ use super::machine::{Machine, Register};
 use super::memory::{DEVICE_MEMORY, Pointer, WORKGROUP_BLOCKS};
 use super::{Data, Error, Inputs, Outputs, Result, Slot, Words};
 use crate::ir::spv::{BuiltIn, ExecutionModel, StorageClass};
-use crate::ir::{GlobalId, Module, Scalar, Shape};
+use crate::ir::{Declarations, GlobalId, Kind, Module, Scalar, Shape};
 use smallvec::smallvec;
 use std::collections::BTreeMap;
 
@@ -216,6 +216,8 @@ impl Machine<'_> {
 
     /// Adds the storage buffers and images to `outputs`.
     fn collect(self, mut outputs: Outputs) -> Result<Outputs> {
+        outputs.undefined_in =
+            self.undefined_in.iter().map(|&kind| name(kind, &self.module.declarations)).collect();
         let Self { mut resources, layout, .. } = self;
         let [buffers, images, _] = &resources.bound;
         let bound = |table: &BTreeMap<_, std::ops::Range<usize>>, binding| {
@@ -242,7 +244,28 @@ impl Machine<'_> {
             }
         }
         let device_memory = resources.buffers.swap_remove(DEVICE_MEMORY).into_owned();
-        Ok(Outputs { device_memory, undefined: self.undefined, steps: self.steps, ..outputs })
+        Ok(Outputs {
+            device_memory,
+            undefined: !outputs.undefined_in.is_empty(),
+            steps: self.steps,
+            ..outputs
+        })
+    }
+}
+
+/// The name of an instruction that can be undefined.
+fn name(kind: Kind, declarations: &Declarations) -> String {
+    match kind {
+        Kind::Pure(op) => op.name().to_owned(),
+        Kind::Intrinsic(id) => {
+            let intrinsic = &declarations.intrinsics[id];
+            intrinsic
+                .glsl(declarations)
+                .map_or(format!("Op{:?}", intrinsic.raw.opcode), |number| format!("{number:?}"))
+        }
+        Kind::Load => "load".to_owned(),
+        Kind::Store => "store".to_owned(),
+        _ => "unreachable".to_owned(),
     }
 }
 

@@ -15,6 +15,7 @@ use crate::ir::{
     Op, Stmt, Type, Value, meaning, spv,
 };
 use cranelift_entity::SecondaryMap;
+use hashbrown::HashSet;
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 
@@ -56,7 +57,10 @@ pub struct Machine<'m> {
     pub words: Vec<u64>,
     /// The variables that start afresh in each batch, and their contents.
     pub variables: Vec<(GlobalId, Register)>,
+    /// Whether the present instruction has been undefined for some invocation.
     pub undefined: bool,
+    /// The instructions that have been, with [`Kind::Undef`] for an unreachable exit.
+    pub undefined_in: HashSet<Kind>,
     pub steps: u64,
     globals: SecondaryMap<GlobalId, Option<Register>>,
     registers: SecondaryMap<FuncId, SecondaryMap<Value, Option<Register>>>,
@@ -98,6 +102,7 @@ impl<'m> Machine<'m> {
             words: Vec::new(),
             variables: Vec::new(),
             undefined: false,
+            undefined_in: HashSet::new(),
             steps: 0,
             globals: SecondaryMap::new(),
             registers: SecondaryMap::new(),
@@ -319,7 +324,12 @@ impl<'m> Machine<'m> {
     ) -> Result<Lanes> {
         for stmt in &block.stmts {
             match stmt {
-                Stmt::Inst(value) => self.instruction(frame, *value, &mut lanes)?,
+                Stmt::Inst(value) => {
+                    self.instruction(frame, *value, &mut lanes)?;
+                    if std::mem::take(&mut self.undefined) {
+                        self.undefined_in.insert(frame.function[*value].kind);
+                    }
+                }
                 Stmt::Branch(branch) => lanes = deeper(|| self.branch(frame, trip, branch, &lanes))?,
                 Stmt::Loop(repeat) => lanes = deeper(|| self.repeat(frame, repeat, lanes))?,
             }
@@ -343,7 +353,7 @@ impl<'m> Machine<'m> {
                 self.pass(&sources, frame.result.as_slice(), &lanes)?;
                 frame.returned.extend(lanes);
             }
-            ExitKind::Unreachable => self.undefined = true,
+            ExitKind::Unreachable => drop(self.undefined_in.insert(Kind::Undef)),
             ExitKind::Terminate(spv::Op::Kill | spv::Op::TerminateInvocation) => self.batch.demote(&lanes),
             ExitKind::Terminate(opcode) => return Err(Error::Unsupported(format!("Op{opcode:?}"))),
             ExitKind::Leave(_) => return Err(Error::Malformed("a jump out of a region".to_owned())),
@@ -423,14 +433,23 @@ impl<'m> Machine<'m> {
             });
         };
         let noise = self.inputs.noise.filter(|_| check::rounds(op));
+        let (mut number, mut undefined) = (Number::splat(shape, 0), false);
         for &lane in lanes {
-            for (number, &arg) in numbers.iter_mut().zip(args) {
-                number.lanes.iter_mut().zip(self.read(arg, lane)).for_each(|(held, &word)| *held = word);
-                noise.inspect(|&seed| check::disturb(number, seed));
+            let mut changed = lane == lanes[0];
+            for (operand, &arg) in numbers.iter_mut().zip(args) {
+                for (held, &word) in operand.lanes.iter_mut().zip(self.read(arg, lane)) {
+                    changed |= std::mem::replace(held, word) != word;
+                }
             }
-            let operands: SmallVec<[&Number; 4]> = numbers.iter().collect();
-            let mut number = meaning::evaluate(&mut self.concrete, op, shape, &operands);
-            noise.inspect(|&seed| check::disturb(&mut number, !seed));
+            // Neighbours often have the same operands.
+            if changed || noise.is_some() {
+                noise.inspect(|&seed| numbers.iter_mut().for_each(|operand| check::disturb(operand, seed)));
+                let operands: [&Number; 4] = std::array::from_fn(|at| &numbers[at.min(args.len() - 1)]);
+                number = meaning::evaluate(&mut self.concrete, op, shape, &operands[..args.len()]);
+                noise.inspect(|&seed| check::disturb(&mut number, !seed));
+                undefined = self.concrete.undefined;
+            }
+            self.concrete.undefined = undefined;
             self.finish(result, lane, &number.lanes)?;
         }
         Ok(())

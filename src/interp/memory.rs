@@ -131,12 +131,6 @@ impl Pointer {
             elements: (space >> 32) as u32,
         }
     }
-
-    /// The words that a value at this pointer takes, if it is among the machine's.
-    fn words(self, count: usize) -> Option<Range<usize>> {
-        let start = self.at.offset as usize;
-        (self.space == Space::Words).then_some(start..start.saturating_add(count))
-    }
 }
 
 impl Machine<'_> {
@@ -206,7 +200,7 @@ impl Machine<'_> {
             Space::Buffer(first) if elements > 0 => *first += (index % elements) as usize,
             Space::Words if elements > 0 => pointer.at.offset += index % elements * HANDLE_WORDS as u64,
             Space::Words => match self.layout.word_of(ty, index)? {
-                Some(word) => pointer.at.offset += word as u64,
+                Some(word) => pointer.at.offset = pointer.at.offset.wrapping_add(word as u64),
                 None => pointer.space = Space::Nowhere,
             },
             Space::Buffer(_) => pointer.at = self.layout.position_of(ty, pointer.at, index)?,
@@ -223,13 +217,27 @@ impl Machine<'_> {
         lanes: &[usize],
     ) -> Result<()> {
         let whole = self.pointee(base.ty)?;
-        for &lane in lanes {
-            let (mut pointer, mut ty) = (self.pointer(base, lane), whole);
-            for &index in indices {
-                let index = self.integers(index, lane)[0] as u64;
-                let part = self.layout.member(ty, index)?;
-                self.step(&mut pointer, ty, index)?;
-                ty = part;
+        for (nth, &lane) in lanes.iter().enumerate() {
+            let mut pointer = self.pointer(base, lane);
+            // With the same indices as its neighbour, an invocation moves its pointer by as much.
+            let alike = |&&before: &&usize| {
+                self.read(base, before).get(1..) == self.read(base, lane).get(1..)
+                    && indices.iter().all(|&index| self.scalar(index, before) == self.scalar(index, lane))
+            };
+            if let Some(&before) =
+                lanes[..nth].last().filter(alike).filter(|_| base.range(0) != result.range(0))
+            {
+                let apart = pointer.at.offset.wrapping_sub(self.scalar(base, before));
+                pointer = self.pointer(result, before);
+                pointer.at.offset = pointer.at.offset.wrapping_add(apart);
+            } else {
+                let mut ty = whole;
+                for &index in indices {
+                    let index = self.integers(index, lane)[0] as u64;
+                    let part = self.layout.member(ty, index)?;
+                    self.step(&mut pointer, ty, index)?;
+                    ty = part;
+                }
             }
             self.write(result, lane, &pointer.to_words());
         }
@@ -239,8 +247,8 @@ impl Machine<'_> {
     /// Reads a value. Past the end of a buffer it is zero, as with robust access.
     pub fn load(&mut self, pointer: Pointer, ty: Type) -> Result<Words> {
         let (count, mut words) = (self.layout.words(ty)?, Words::new());
-        if let Some(held) = pointer.words(count).and_then(|range| self.words.get(range)) {
-            words.extend_from_slice(held);
+        if let Some(range) = self.held(pointer, count) {
+            words.extend_from_slice(&self.words[range]);
         } else if let Some(data) = self.resources.data(pointer.space) {
             self.layout.leaves(ty, pointer.at, &|_, _| 0, &mut |offset, leaf| {
                 let lane = data.load(pointer.space.byte(data, offset), leaf.scalar());
@@ -258,8 +266,8 @@ impl Machine<'_> {
 
     /// Writes a value, unless it is out of bounds or a helper invocation aims it at a resource.
     pub fn store(&mut self, pointer: Pointer, ty: Type, words: &[u64], lane: usize) -> Result<()> {
-        if let Some(held) = pointer.words(words.len()).and_then(|range| self.words.get_mut(range)) {
-            held.copy_from_slice(words);
+        if let Some(range) = self.held(pointer, words.len()) {
+            self.words[range].copy_from_slice(words);
         } else if let Some(data) = self.resources.data_mut(pointer.space) {
             if self.batch.helpers[lane] {
                 return Ok(());
@@ -279,20 +287,40 @@ impl Machine<'_> {
         Ok(())
     }
 
+    /// The words of the variable that a pointer leads to, unless it leads elsewhere.
+    fn held(&self, pointer: Pointer, count: usize) -> Option<Range<usize>> {
+        let start = pointer.at.offset as usize;
+        let range = start..start.saturating_add(count);
+        (pointer.space == Space::Words && range.end <= self.words.len()).then_some(range)
+    }
+
     pub fn load_each(&mut self, result: Register, source: Register, lanes: &[usize]) -> Result<()> {
         let ty = self.pointee(source.ty)?;
-        for &lane in lanes {
-            let words = self.load(self.pointer(source, lane), ty)?;
-            self.finish(result, lane, &words)?;
+        for (nth, &lane) in lanes.iter().enumerate() {
+            let pointer = self.pointer(source, lane);
+            let neighbour =
+                lanes[..nth].last().filter(|&&before| self.read(source, before) == self.read(source, lane));
+            match self.held(pointer, result.words).or(neighbour.map(|&before| result.range(before))) {
+                Some(range) => self.words.copy_within(range, result.range(lane).start),
+                None => {
+                    let words = self.load(pointer, ty)?;
+                    self.finish(result, lane, &words)?;
+                }
+            }
         }
         Ok(())
     }
 
     pub fn store_each(&mut self, target: Register, value: Register, lanes: &[usize]) -> Result<()> {
         let ty = self.pointee(target.ty)?;
-        lanes.iter().try_for_each(|&lane| {
-            self.store(self.pointer(target, lane), ty, &Words::from_slice(self.read(value, lane)), lane)
-        })
+        for &lane in lanes {
+            let pointer = self.pointer(target, lane);
+            match self.held(pointer, value.words) {
+                Some(range) => self.words.copy_within(value.range(lane), range.start),
+                None => self.store(pointer, ty, &Words::from_slice(self.read(value, lane)), lane)?,
+            }
+        }
+        Ok(())
     }
 
     /// The length of the runtime array that is a member of the struct at a pointer.

@@ -26,6 +26,8 @@ pub struct Outputs {
     pub device_memory: Data,
     /// Whether some operation had an undefined result, whether or not it reached an output.
     pub undefined: bool,
+    /// The names of those operations.
+    pub undefined_in: BTreeSet<String>,
     /// How many instructions all the invocations ran.
     pub steps: u64,
 }

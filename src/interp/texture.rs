@@ -231,7 +231,7 @@ impl Machine<'_> {
         }
     }
 
-    fn level_of_detail(&mut self, access: &Access, lane: usize, mut point: [f64; 3]) -> f64 {
+    fn level_of_detail(&mut self, access: &Access, lane: usize, point: [f64; 3]) -> f64 {
         let float = |wanted| access.operand(wanted).map(|operand| self.floats(operand, lane)[0]);
         let (bias, least) =
             (float(Mask::BIAS).unwrap_or(0.0), float(Mask::MIN_LOD).unwrap_or(f64::NEG_INFINITY));
@@ -243,11 +243,11 @@ impl Machine<'_> {
                 [x, y].map(|gradient| self.floats(gradient, lane)).map(|[x, y, z, _]| [x, y, z])
             }
             _ => [0, 1].map(|axis| {
-                let pair = neighbours(access.call.lanes, lane, axis, false);
+                // A quad shares its level, except on a cube, where its pixels may meet different faces.
+                let pair = neighbours(access.call.lanes, lane, axis, access.ty.dim == Dim::DimCube);
                 self.concrete.undefined |= pair.is_none();
                 let [from, to] =
                     pair.map_or([point; 2], |pair| pair.map(|lane| self.lookup(access, lane).point));
-                point = from;
                 std::array::from_fn(|axis| to[axis] - from[axis])
             }),
         };
