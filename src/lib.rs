@@ -20,4 +20,4 @@ pub use ir::Module;
 pub use optimizer::{FloatPolicy, Optimized, Optimizer, optimize};
 use stack::{deeper, with_deep_stack};
 pub use stats::{Costs, Stats};
-pub use target::{Target, UnknownTarget};
+pub use target::{Target, UnknownTarget, amd};

@@ -1,5 +1,6 @@
 //! The hardware that the optimiser chooses for.
 
+pub mod amd;
 mod cost;
 mod expansion;
 mod table;

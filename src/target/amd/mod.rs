@@ -1,0 +1,3 @@
+//! The back end for AMD RDNA2 (gfx1030).
+
+pub mod isa;
