@@ -31,6 +31,8 @@ pub struct Field {
     pub count: usize,
     /// Whether it is the same across a primitive.
     pub flat: bool,
+    /// Whether it is interpolated without perspective.
+    pub linear: bool,
 }
 
 /// What a variable with a binding holds.
@@ -74,7 +76,14 @@ impl Layout<'_> {
     pub fn fields(&self, global: &Global) -> Result<Vec<Field>> {
         let (mut fields, mut location) = (Vec::new(), 0);
         let Some((_, ty)) = self.declarations.pointee(global.ty) else { return Ok(fields) };
-        let start = Field { slot: Slot::location(0), scalar: Scalar::I32, word: 0, count: 0, flat: false };
+        let start = Field {
+            slot: Slot::location(0),
+            scalar: Scalar::I32,
+            word: 0,
+            count: 0,
+            flat: false,
+            linear: false,
+        };
         self.split(ty, &|wanted| global.decoration(wanted), start, &mut location, &mut fields)?;
         Ok(fields)
     }
@@ -89,6 +98,7 @@ impl Layout<'_> {
     ) -> Result<()> {
         *next = find(Decoration::Location).unwrap_or(*next);
         field.flat |= find(Decoration::Flat).is_some();
+        field.linear |= find(Decoration::NoPerspective).is_some();
         field.count = self.words(ty)?;
         if let Slot::Location { location, component, index } = &mut field.slot {
             *location = *next;

@@ -158,7 +158,7 @@ impl Machine<'_> {
     /// The value of a built-in input, whether or not the shader declares it.
     pub fn builtin_input(&self, builtin: BuiltIn, shape: Shape, lane: usize) -> Result<Words> {
         let (slot, scalar) = (Slot::BuiltIn(builtin), shape.scalar);
-        self.input(Field { slot, scalar, word: 0, count: shape.lanes(), flat: false }, lane)
+        self.input(Field { slot, scalar, word: 0, count: shape.lanes(), flat: false, linear: false }, lane)
     }
 
     fn input(&self, field: Field, lane: usize) -> Result<Words> {

@@ -1,3 +1,4 @@
 //! The back end for AMD RDNA2 (gfx1030).
 
+pub mod abi;
 pub mod isa;

@@ -42,6 +42,9 @@ pub enum Control {
     Immediate(u16),
     /// Where a branch goes, as an index into the program's instructions.
     Target(u32),
+    /// On the `s_add_u32` after an `s_getpc_b64`: source 1 is a literal that counts bytes from the end of the
+    /// code, and the encoder adds the distance to there.
+    AfterCode,
     /// Shuffles source 0 within rows of 16 lanes.
     Dpp(Dpp),
     /// Shuffles source 0 within groups of 8 lanes.
@@ -225,6 +228,8 @@ pub struct ImageAccess {
     pub dlc: bool,
     /// The data is 16-bit, two components to a register.
     pub d16: bool,
+    /// The coordinates and the level are 16-bit, two to a register.
+    pub a16: bool,
 }
 
 /// Where an image instruction gets its mip level.
@@ -292,17 +297,15 @@ impl Opcode {
     }
 
     /// How many address registers this image opcode takes.
-    pub fn address_count(self, dim: Dim) -> usize {
+    pub fn address_count(self, ImageAccess { dim, a16, .. }: ImageAccess) -> usize {
         if self == Self::image_get_resinfo {
             return 1;
         }
         let ImageAddress { offset, compare, level, clamp } = self.image_address();
-        let for_level = match level {
-            Level::Zero | Level::Implicit => 0,
-            Level::Explicit | Level::Biased => 1,
-            Level::Gradients => 2 * dim.gradients(),
-        };
-        dim.coordinates() + for_level + usize::from(offset) + usize::from(compare) + usize::from(clamp)
+        let gradients = if level == Level::Gradients { 2 * dim.gradients() } else { 0 };
+        let first = usize::from(offset) + usize::from(level == Level::Biased) + usize::from(compare);
+        let last = dim.coordinates() + usize::from(clamp || level == Level::Explicit);
+        first + gradients + if a16 { last.div_ceil(2) } else { last }
     }
 }
 

@@ -75,6 +75,7 @@ opcodes! {
         14 s_cmpk_le_u32 None [B32] WRITES_SCC;
         15 s_addk_i32 B32 [] WRITES_SCC READS_DST;
         16 s_mulk_i32 B32 [] READS_DST;
+        19 s_setreg_b32 None [B32];
         23 s_waitcnt_vscnt None [B32];
     }
     Sop1 {
@@ -118,6 +119,7 @@ opcodes! {
         56 s_orn1_saveexec_b64 B64 [B64] WRITES_SCC READS_EXEC WRITES_EXEC;
         57 s_andn1_wrexec_b64 B64 [B64] WRITES_SCC READS_EXEC WRITES_EXEC;
         58 s_andn2_wrexec_b64 B64 [B64] WRITES_SCC READS_EXEC WRITES_EXEC;
+        59 s_bitreplicate_b64_b32 B64 [B32];
         60 s_and_saveexec_b32 B32 [B32] WRITES_SCC READS_EXEC WRITES_EXEC;
         61 s_or_saveexec_b32 B32 [B32] WRITES_SCC READS_EXEC WRITES_EXEC;
         62 s_xor_saveexec_b32 B32 [B32] WRITES_SCC READS_EXEC WRITES_EXEC;
@@ -642,6 +644,7 @@ opcodes! {
         58 ds_read_u8 B32 [B32] LOAD;
         59 ds_read_i16 B32 [B32] LOAD;
         60 ds_read_u16 B32 [B32] LOAD;
+        62 ds_append B32 [] ATOMIC;
         64 ds_add_u64 None [B32 B64] ATOMIC;
         65 ds_sub_u64 None [B32 B64] ATOMIC;
         67 ds_inc_u64 None [B32 B64] ATOMIC;

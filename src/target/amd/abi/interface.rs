@@ -1,0 +1,367 @@
+//! Where an entry point's resources and stage variables lie.
+
+use super::Unplaced;
+use crate::interp::interface::{Field, Resource as Declared};
+use crate::interp::layout::Layout;
+use crate::interp::{self, Binding, Slot};
+use crate::ir::spv::{BuiltIn, Dim, ExecutionModel, StorageClass};
+use crate::ir::{Class, Module};
+use crate::target::amd::isa::ExportTarget;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// How many descriptors an array without a length gets room for.
+const UNSIZED_ARRAY: u64 = 1024;
+/// The most descriptors in one binding.
+const LARGEST_ARRAY: u64 = 1 << 20;
+
+/// A stage that has machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the names are Vulkan's")]
+pub enum Stage {
+    Vertex,
+    Fragment,
+    Compute,
+}
+
+/// What a descriptor describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DescriptorKind {
+    /// A uniform or storage buffer: four words.
+    Buffer,
+    /// A texel buffer: four words.
+    TexelBuffer,
+    /// A sampler: four words.
+    Sampler,
+    /// A storage image: eight words.
+    StorageImage,
+    /// A sampled image or an input attachment: eight words, and eight spare.
+    SampledImage,
+    /// An image, with its sampler at [`DescriptorKind::SAMPLER_OFFSET`].
+    CombinedImage,
+}
+
+impl DescriptorKind {
+    /// The byte at which the sampler of a combined image lies.
+    pub const SAMPLER_OFFSET: u32 = 80;
+
+    /// The bytes from one element of an array to the next.
+    pub fn stride(self) -> u32 {
+        match self {
+            Self::Buffer | Self::TexelBuffer | Self::Sampler => 16,
+            Self::StorageImage => 32,
+            Self::SampledImage => 64,
+            Self::CombinedImage => 96,
+        }
+    }
+
+    pub(crate) fn of(declared: Declared) -> Self {
+        match declared {
+            Declared::Buffer { .. } => Self::Buffer,
+            Declared::Sampler => Self::Sampler,
+            Declared::Image { ty, .. } if ty.dim == Dim::DimBuffer => Self::TexelBuffer,
+            Declared::Image { ty, .. } if ty.storage => Self::StorageImage,
+            Declared::Image { combined: true, .. } => Self::CombinedImage,
+            Declared::Image { .. } => Self::SampledImage,
+        }
+    }
+}
+
+/// The descriptors of one binding. Variables of different kinds that share a binding get one each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resource {
+    /// The set and the binding.
+    pub binding: Binding,
+    /// What they describe.
+    pub kind: DescriptorKind,
+    /// How many there are.
+    pub count: u32,
+    /// The byte of the set at which the first lies.
+    pub offset: u32,
+}
+
+/// How a fragment input varies across its primitive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs, reason = "the names are SPIR-V's")]
+pub enum Interpolation {
+    Perspective,
+    Linear,
+    Flat,
+}
+
+/// A row of words through which stage variables pass. Each four of them are one attribute or export.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Port {
+    /// One vertex in the vertex buffer.
+    Vertex,
+    /// The attributes that `v_interp` reads.
+    Attribute(Interpolation),
+    /// The `pos` exports.
+    Position,
+    /// The `param` exports.
+    Parameter,
+    /// The `mrt` exports.
+    Color,
+    /// The `mrtz` export.
+    Depth,
+}
+
+impl Port {
+    /// The export that carries a word of an output.
+    pub fn target(self, word: u32) -> Option<ExportTarget> {
+        let index = (word / 4) as u8;
+        match self {
+            Self::Vertex | Self::Attribute(_) => None,
+            Self::Position => Some(ExportTarget::Position(index)),
+            Self::Parameter => Some(ExportTarget::Parameter(index)),
+            Self::Color => Some(ExportTarget::Color(index)),
+            Self::Depth => Some(ExportTarget::Depth),
+        }
+    }
+}
+
+/// A stage input or output. A component takes one word, widened to 32 bits, or two if it has 64.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Varying {
+    /// Its location or built-in.
+    pub slot: Slot,
+    /// What it passes through.
+    pub port: Port,
+    /// Its first word there.
+    pub word: u32,
+    /// How many words it takes.
+    pub words: u32,
+}
+
+/// A part of an interface that a shader may or may not use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum Item {
+    Input(Slot),
+    Output(Slot),
+    Resource(Binding),
+}
+
+/// Where an entry point's resources and stage variables lie. Built-ins that come as arguments are not listed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Interface {
+    /// The stage.
+    pub stage: Stage,
+    /// The size of a workgroup; all ones outside compute shaders.
+    pub workgroup_size: [u32; 3],
+    /// The descriptors.
+    pub resources: Vec<Resource>,
+    /// The stage inputs.
+    pub inputs: Vec<Varying>,
+    /// The stage outputs.
+    pub outputs: Vec<Varying>,
+}
+
+impl From<interp::Error> for Unplaced {
+    fn from(error: interp::Error) -> Self {
+        Self(match error {
+            interp::Error::Unsupported(what)
+            | interp::Error::Inputs(what)
+            | interp::Error::Malformed(what) => what,
+            interp::Error::TooLarge(what) => what.to_owned(),
+            other => other.to_string(),
+        })
+    }
+}
+
+impl Interface {
+    /// Places the items of an entry point for which `used` holds, with specialisation constants at their defaults.
+    pub fn new(module: &Module, entry: usize, used: impl Fn(Item) -> bool) -> Result<Self, Unplaced> {
+        let (entry, defaults) = (interp::interface::entry_point(module, entry)?, BTreeMap::new());
+        let layout = Layout::new(&module.declarations, &defaults);
+        let fields = |class: StorageClass, item: fn(Slot) -> Item| -> Result<Vec<Field>, Unplaced> {
+            let mut fields = Vec::new();
+            for global in entry.interface.iter().map(|&id| &module.declarations.globals[id]) {
+                if global.storage() == Some(class) {
+                    fields.extend(layout.fields(global)?.into_iter().filter(|field| used(item(field.slot))));
+                }
+            }
+            fields.sort_by_key(|field| field.slot);
+            Ok(fields)
+        };
+        let (read, written) =
+            (fields(StorageClass::Input, Item::Input)?, fields(StorageClass::Output, Item::Output)?);
+        let (stage, workgroup_size, inputs, outputs) = match entry.stage {
+            ExecutionModel::Vertex => {
+                (Stage::Vertex, [1; 3], vertex_inputs(&read), vertex_outputs(&written)?)
+            }
+            ExecutionModel::Fragment => {
+                (Stage::Fragment, [1; 3], fragment_inputs(&read)?, fragment_outputs(&written)?)
+            }
+            _ => (Stage::Compute, layout.workgroup_size(entry)?, Vec::new(), Vec::new()),
+        };
+        if workgroup_size.iter().product::<u32>() > 1024 {
+            return Err(Unplaced("a workgroup of over 1024 invocations".to_owned()));
+        }
+        Ok(Self { stage, workgroup_size, resources: resources(&layout, &used)?, inputs, outputs })
+    }
+
+    /// The descriptors of one kind at a binding.
+    pub fn resource(&self, binding: Binding, kind: DescriptorKind) -> Option<&Resource> {
+        self.resources.iter().find(|resource| (resource.binding, resource.kind) == (binding, kind))
+    }
+
+    /// The place of a stage input.
+    pub fn input(&self, slot: Slot) -> Option<&Varying> {
+        self.inputs.iter().find(|varying| varying.slot == slot)
+    }
+
+    /// The place of a stage output.
+    pub fn output(&self, slot: Slot) -> Option<&Varying> {
+        self.outputs.iter().find(|varying| varying.slot == slot)
+    }
+}
+
+/// Within a set, images come first so that each is aligned to 32 bytes.
+fn resources(layout: &Layout, used: impl Fn(Item) -> bool) -> Result<Vec<Resource>, Unplaced> {
+    let mut counts = BTreeMap::new();
+    for (binding, descriptors) in layout.descriptors()? {
+        for descriptor in descriptors.iter().filter(|_| used(Item::Resource(binding))) {
+            let kind = DescriptorKind::of(descriptor.resource);
+            let count = counts.entry((binding.set, kind.stride() < 32, binding, kind)).or_insert(0);
+            *count = descriptor.count.unwrap_or(UNSIZED_ARRAY).max(*count);
+        }
+    }
+    let mut ends = BTreeMap::new();
+    let place = |((set, _, binding, kind), count): ((u32, bool, Binding, DescriptorKind), u64)| {
+        let too_large = || Unplaced(format!("so large a descriptor array as at {binding}"));
+        let count = (count <= LARGEST_ARRAY).then_some(count as u32).ok_or_else(too_large)?;
+        let end: &mut u32 = ends.entry(set).or_default();
+        let offset = *end;
+        *end = end.checked_add(count * kind.stride()).ok_or_else(too_large)?;
+        Ok(Resource { binding, kind, count, offset })
+    };
+    counts.into_iter().map(place).collect()
+}
+
+fn words(field: &Field) -> u32 {
+    field.count as u32 * u32::from(field.scalar.bits).div_ceil(32)
+}
+
+fn varying(field: &Field, port: Port, word: u32) -> Varying {
+    Varying { slot: field.slot, port, word, words: words(field) }
+}
+
+/// The fields that have a location, each with its location and component. The second source of blending counts
+/// as the next location.
+fn located(fields: &[Field]) -> impl Iterator<Item = (&Field, u32, u32)> {
+    fields.iter().filter_map(|field| match field.slot {
+        Slot::Location { location, component, index } => {
+            Some((field, location.saturating_add(index), component % 4))
+        }
+        Slot::BuiltIn(_) => None,
+    })
+}
+
+/// Gives each location in use four words, from `first` on.
+fn compacted(fields: &[Field], first: u32, port: impl Fn(&Field) -> Port) -> Vec<Varying> {
+    let spanned = |(field, location, component): (&Field, u32, u32)| {
+        location..location.saturating_add((component + words(field)).div_ceil(4))
+    };
+    let in_use: BTreeSet<u32> = located(fields).flat_map(spanned).collect();
+    let rank = |location| in_use.range(..location).count() as u32;
+    located(fields)
+        .map(|(field, at, component)| varying(field, port(field), first + 4 * rank(at) + component))
+        .collect()
+}
+
+fn builtin(fields: &[Field], wanted: BuiltIn) -> Option<&Field> {
+    fields.iter().find(|field| field.slot == Slot::BuiltIn(wanted))
+}
+
+/// The first word after all of these that starts an attribute or an export.
+fn end(varyings: &[Varying]) -> u32 {
+    varyings.iter().map(|varying| (varying.word + varying.words).next_multiple_of(4)).max().unwrap_or(0)
+}
+
+fn within(varyings: Vec<Varying>, limit: u32, what: &str) -> Result<Vec<Varying>, Unplaced> {
+    if end(&varyings) > 4 * limit { Err(Unplaced(format!("more than {limit} {what}"))) } else { Ok(varyings) }
+}
+
+/// The clip distances and then the cull distances, from the word `first` on.
+fn distances(fields: &[Field], port: Port, mut first: u32) -> impl Iterator<Item = Varying> {
+    let present =
+        [BuiltIn::ClipDistance, BuiltIn::CullDistance].into_iter().filter_map(|b| builtin(fields, b));
+    present.map(move |field| {
+        first += words(field);
+        varying(field, port, first - words(field))
+    })
+}
+
+/// Places the built-in outputs that have a fixed word, and refuses those that are not in `others` either.
+fn fixed(
+    fields: &[Field],
+    port: Port,
+    places: &[(BuiltIn, u32)],
+    others: &[BuiltIn],
+) -> Result<Vec<Varying>, Unplaced> {
+    let place = |field: &Field| match field.slot {
+        Slot::BuiltIn(which) if !others.contains(&which) => {
+            let found = places.iter().find(|(builtin, _)| *builtin == which);
+            Some(
+                found
+                    .map(|&(_, word)| varying(field, port, word))
+                    .ok_or_else(|| Unplaced(format!("the output {which:?}"))),
+            )
+        }
+        _ => None,
+    };
+    fields.iter().filter_map(place).collect()
+}
+
+/// One vertex buffer holds every attribute, each as wide as its last component needs.
+fn vertex_inputs(fields: &[Field]) -> Vec<Varying> {
+    let (mut placed, mut current, mut start) = (Vec::<Varying>::new(), None, 0);
+    for (field, location, component) in located(fields) {
+        if current.replace(location) != Some(location) {
+            start = placed.iter().map(|varying| varying.word + varying.words).max().unwrap_or(0);
+        }
+        placed.push(varying(field, Port::Vertex, start + component));
+    }
+    placed
+}
+
+fn vertex_outputs(fields: &[Field]) -> Result<Vec<Varying>, Unplaced> {
+    use BuiltIn::*;
+    let places = [(Position, 0), (PointSize, 4), (Layer, 6)];
+    let mut positions = fixed(fields, Port::Position, &places, &[ClipDistance, CullDistance])?;
+    positions.extend(distances(fields, Port::Position, end(&positions).max(4)));
+    let parameters = within(compacted(fields, 0, |_| Port::Parameter), 32, "output locations")?;
+    Ok([within(positions, 4, "position exports")?, parameters].concat())
+}
+
+fn fragment_inputs(fields: &[Field]) -> Result<Vec<Varying>, Unplaced> {
+    let port = |field: &Field| {
+        Port::Attribute(match field {
+            _ if field.flat || field.scalar.class != Class::Float || field.scalar.bits == 64 => {
+                Interpolation::Flat
+            }
+            Field { linear: true, .. } => Interpolation::Linear,
+            _ => Interpolation::Perspective,
+        })
+    };
+    let mut placed: Vec<_> = distances(fields, Port::Attribute(Interpolation::Perspective), 0).collect();
+    placed
+        .extend(builtin(fields, BuiltIn::PointCoord).map(|field| varying(field, port(field), end(&placed))));
+    placed.extend(compacted(fields, end(&placed), port));
+    for flat in [BuiltIn::PrimitiveId, BuiltIn::ViewportIndex] {
+        placed.extend(builtin(fields, flat).map(|field| varying(field, port(field), end(&placed))));
+    }
+    within(placed, 32, "input locations")
+}
+
+fn fragment_outputs(fields: &[Field]) -> Result<Vec<Varying>, Unplaced> {
+    let places = [(BuiltIn::FragDepth, 0), (BuiltIn::FragStencilRefEXT, 1), (BuiltIn::SampleMask, 2)];
+    let colors = within(compacted(fields, 0, |_| Port::Color), 8, "colour outputs")?;
+    Ok([fixed(fields, Port::Depth, &places, &[])?, colors].concat())
+}
