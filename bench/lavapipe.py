@@ -159,7 +159,9 @@ def judge(shaderegg: Path, module: Path, seed: int, folder: Path) -> Json:
     dump = json.loads(dump_file.read_text())
     if dump["status"] != "ok":
         raise CannotRun(f"lavapipe: {dump.get('reason', dump['status'])}")
-    scene = Scene(dump, json.loads(execute([shaderegg, "run", module, "--print-inputs"])), module.read_bytes())
+    scene = Scene(
+        dump, json.loads(execute([shaderegg, "run", module, "--print-inputs"])), module.read_bytes()
+    )
 
     def run(changes: Json) -> dict[str, Pair]:
         inputs_file.write_text(json.dumps(scene.inputs | changes))
@@ -188,7 +190,9 @@ def judge(shaderegg: Path, module: Path, seed: int, folder: Path) -> Json:
 
 def main() -> None:
     """Judges a sample of each stage."""
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("paths", nargs="+", type=Path, help="modules named *.STAGE.spv, or folders of them")
     parser.add_argument("--shaderegg", type=Path, default=Path("target/release/shaderegg"))
     parser.add_argument("--stages", nargs="+", default=["vert", "frag", "comp"])
@@ -208,7 +212,9 @@ def main() -> None:
                 for seed in arguments.seeds:
                     with tempfile.TemporaryDirectory() as folder:
                         try:
-                            records.append({"seed": seed} | judge(arguments.shaderegg, module, seed, Path(folder)))
+                            records.append(
+                                {"seed": seed} | judge(arguments.shaderegg, module, seed, Path(folder))
+                            )
                         except CannotRun as error:
                             records.append({"seed": seed, "verdict": "skipped", "reason": str(error)})
                 worst = min(records, key=lambda record: VERDICTS.index(record["verdict"]))

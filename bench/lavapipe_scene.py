@@ -39,7 +39,11 @@ def decode_texels(name: str, words: list[int]) -> tuple[str, list[Any], Callable
     absolute = relative = 0.0
     if name in PACKED:
         widths = PACKED[name]
-        fields = [(word >> sum(widths[:at]) & (1 << bits) - 1, bits) for word in words for at, bits in enumerate(widths)]
+        fields = [
+            (word >> sum(widths[:at]) & (1 << bits) - 1, bits)
+            for word in words
+            for at, bits in enumerate(widths)
+        ]
         if encoding == "UNORM":
             values, absolute = [field / ((1 << bits) - 1) for field, bits in fields], 1 / 1023
         else:
@@ -70,7 +74,9 @@ def interpolation(binary: bytes) -> dict[int, set[str]]:
         opcode, operands = words[at] & 0xFFFF, words[at + 1 : at + (words[at] >> 16)]
         if opcode == decorate:
             decorations.setdefault(operands[0], {})[operands[1]] = operands[-1]
-        elif opcode == variable and operands[2] == input_class and location in decorations.get(operands[1], {}):
+        elif (
+            opcode == variable and operands[2] == input_class and location in decorations.get(operands[1], {})
+        ):
             own = decorations[operands[1]]
             found[own[location]] = {name for number, name in names.items() if number in own}
         at += words[at] >> 16
@@ -194,23 +200,34 @@ class Scene:
             corners = positions[first : first + len(weights)]
             over_w = [weight / corner[3] for weight, corner in zip(weights, corners, strict=True)]
             corrected.append([weight / sum(over_w) for weight in over_w])
-            self.depths.append(sum(weight * corner[2] for weight, corner in zip(over_w, corners, strict=True)))
+            self.depths.append(
+                sum(weight * corner[2] for weight, corner in zip(over_w, corners, strict=True))
+            )
             self.pixels.append(y * size + x)
             coordinates += [x + 0.5, y + 0.5, self.depths[-1], sum(over_w)]
             centre = [(corners[0][axis] / corners[0][3] + 1) * size / 2 for axis in (0, 1)]
-            point_coordinates += [(x + 0.5 - centre[0]) / POINT_SIZE + 0.5, (y + 0.5 - centre[1]) / POINT_SIZE + 0.5]
+            point_coordinates += [
+                (x + 0.5 - centre[0]) / POINT_SIZE + 0.5,
+                (y + 0.5 - centre[1]) / POINT_SIZE + 0.5,
+            ]
         self.inputs["invocations"] = len(fragments)
         stage["FragCoord"], stage["PointCoord"] = floats(coordinates), floats(point_coordinates)
         stage["HelperInvocation"] = [{"bool": [not inside for _, _, _, inside, _ in fragments]}]
         # The first triangle of each tile is wound backwards.
-        stage["FrontFacing"] = [{"bool": [len(weights) == 1 or first % 2 == 1 for first, *_, weights in fragments]}]
+        stage["FrontFacing"] = [
+            {"bool": [len(weights) == 1 or first % 2 == 1 for first, *_, weights in fragments]}
+        ]
         stage["PrimitiveId"] = [{"i32": [first // len(weights) for first, *_, weights in fragments]}]
         for slot, location, lanes in self.located():
             if [location, lanes.start] not in launch["input_locations"]:
                 continue
             attribute = 1 + launch["input_locations"].index([location, lanes.start])
-            rows = [[vertex[f"location {attribute}[{at}]"] for at in range(len(lanes))] for vertex in vertices]
-            marks = qualifiers.get(max((start for start in qualifiers if start <= location), default=-1), set())
+            rows = [
+                [vertex[f"location {attribute}[{at}]"] for at in range(len(lanes))] for vertex in vertices
+            ]
+            marks = qualifiers.get(
+                max((start for start in qualifiers if start <= location), default=-1), set()
+            )
             if "flat" in marks or self.slots[slot][0] != "f32":
                 stage[slot] = [{"i32": [word for first, *_ in fragments for word in rows[first]]}]
                 continue

@@ -1,17 +1,20 @@
 //! `shaderegg run`.
 
 use super::files;
+use super::options::{Float, Options};
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use serde_json::Value as Json;
-use shaderegg::Module;
-use shaderegg::interp::{self, Inputs};
+use shaderegg::interp::{self, Inputs, Tolerance};
+use shaderegg::ir::EntryPoint;
+use shaderegg::{Module, Target};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A SPIR-V file, or IR text in a file named *.ir
+    #[arg(value_name = "IN")]
     input: PathBuf,
     /// The entry point to run, if there are several
     #[arg(long, value_name = "NAME")]
@@ -26,8 +29,16 @@ pub struct Arguments {
     #[arg(long)]
     tame: bool,
     /// Print the inputs, to edit for --inputs, instead of running
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["target", "check"])]
     print_inputs: bool,
+    /// Run the module as optimised for this hardware: spirv (any GPU), gfx1030, hsw or bdw
+    #[arg(long, value_name = "T")]
+    target: Option<Target>,
+    /// Fail unless the optimised module agrees with the original
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    options: Options,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
@@ -38,16 +49,42 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 fn execute(arguments: &Arguments, module: &Module, given: Option<Inputs>) -> Result<()> {
     let entry = choose_entry(module, arguments.entry.as_deref())?;
-    let generate = if arguments.tame { Inputs::tame } else { Inputs::random };
+    let exact = matches!(arguments.options.float, Float::Exact);
+    // Vulkan lets an optimiser assume that there are no extreme floats.
+    let generate = if arguments.tame || arguments.check && !exact { Inputs::tame } else { Inputs::random };
     let inputs = given.map_or_else(|| generate(module, entry, arguments.seed), Ok)?;
     if arguments.print_inputs {
         return print(&inputs);
     }
-    print(&interp::run(module, entry, &inputs)?)
+    let Some(target) = arguments.target.or(arguments.check.then(Target::default)) else {
+        return print(&interp::run(module, entry, &inputs)?);
+    };
+    let optimized = arguments.options.optimizer(target)?.run(module.clone())?;
+    if let Some(reason) = optimized.unchanged() {
+        eprintln!("warning: {}: left unchanged, because {reason}", arguments.input.display());
+    }
+    // Reading the binary back puts the writer to the test too.
+    let optimized = Module::from_spirv(&optimized.to_spirv())?;
+    if !arguments.check {
+        return print(&interp::run(&optimized, entry, &inputs)?);
+    }
+    let tolerance = if exact { Tolerance::Exact } else { Tolerance::VULKAN };
+    let verdict = interp::check(module, &optimized, entry, &inputs, tolerance)?;
+    print(&verdict.outputs)?;
+    if verdict.excused > 0 {
+        eprintln!(
+            "note: {} values differ that the original leaves undefined or to rounding",
+            verdict.excused
+        );
+    }
+    match verdict.difference {
+        Some(difference) => bail!("the optimised module disagrees: {difference}"),
+        None => Ok(()),
+    }
 }
 
 fn read_module(path: &Path) -> Result<Module> {
-    if path.extension().is_none_or(|extension| extension != "ir") {
+    if path.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("ir")) {
         return files::read_module(path);
     }
     let read = || Ok::<_, anyhow::Error>(Module::from_text(&std::fs::read_to_string(path)?)?);
@@ -66,14 +103,21 @@ fn choose_entry(module: &Module, wanted: Option<&str>) -> Result<usize> {
         bail!("cannot be run: {}", verbatim.reason);
     }
     let names: Vec<&str> = module.entry_points.iter().map(|entry| &*entry.name).collect();
+    // Entry points of different stages may share a name.
+    let label = |entry: &EntryPoint| match names.iter().filter(|&&name| name == entry.name).count() {
+        1 => entry.name.clone(),
+        _ => format!("{}:{:?}", entry.name, entry.stage),
+    };
+    let labels: Vec<String> = module.entry_points.iter().map(label).collect();
     match (wanted, names.len()) {
         (_, 0) => bail!("there is no entry point"),
         (None, 1) => Ok(0),
-        (None, _) => bail!("choose an entry point with --entry: {}", names.join(", ")),
+        (None, _) => bail!("choose an entry point with --entry: {}", labels.join(", ")),
         (Some(wanted), _) => {
-            let found = names.iter().position(|&name| name == wanted);
-            found
-                .with_context(|| format!("no entry point is named `{wanted}`; there is {}", names.join(", ")))
+            let found = labels.iter().position(|label| label == wanted);
+            found.with_context(|| {
+                format!("no entry point is named `{wanted}`; choose from {}", labels.join(", "))
+            })
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Compares two modules, leaving aside the values that the first does not pin down.
 
 use super::{Difference, Inputs, Outputs, Result, Tolerance, run};
-use crate::ir::{Class, Module, Number, Op};
+use crate::ir::{Class, Module};
 use hashbrown::HashMap;
 
-/// The numbers that stand for undefined values in turn. Between them they flip every bit of a boolean.
-const STAND_INS: [u8; 2] = [3, 0];
+/// The numbers that stand for undefined values in turn: both booleans, and a small and a large number.
+const STAND_INS: [u8; 3] = [3, 0, 250];
 const NOISE_SEEDS: u64 = 16;
 /// Noise excuses a difference between floats that is up to this many times its own effect.
 const NOISE_MARGIN: f64 = 8.0;
@@ -37,7 +37,7 @@ pub fn check(
     let probes = STAND_INS
         .map(|number| (Some(number), None))
         .into_iter()
-        .chain((0..seeds).map(|seed| (None, Some(seed))));
+        .chain((0..seeds).map(|seed| (inputs.undefined_as, Some(seed))));
     let total = differences.len();
     for (undefined_as, noise) in probes {
         if differences.is_empty() {
@@ -60,26 +60,4 @@ pub fn check(
 fn distance(&Difference { scalar, expected, found, .. }: &Difference) -> f64 {
     let floats = expected.zip(found).filter(|_| scalar.class == Class::Float);
     floats.map_or(f64::NAN, |(a, b)| scalar.to_float(a) - scalar.to_float(b)).abs().min(f64::INFINITY)
-}
-
-/// Whether an operation rounds, so that a driver or an optimiser may change the last bits of its result.
-pub(super) fn rounds(op: Op) -> bool {
-    use Op::*;
-    !op.is_correctly_rounded() && op != Round || matches!(op, FAdd | FSub | FMul | MatScale | Outer)
-}
-
-/// Moves each float by up to four units in the last place. Equal floats move together, and those that are
-/// short enough to be exact stay.
-pub(super) fn disturb(number: &mut Number, seed: u64) {
-    let scalar = number.shape.scalar;
-    if scalar.class != Class::Float {
-        return;
-    }
-    for lane in &mut number.lanes {
-        let moved = lane.wrapping_add(super::random::scramble(*lane ^ seed << 32) % 9).wrapping_sub(4);
-        let is_normal = |lane| scalar.to_float(lane).is_finite() && lane & scalar.nearest(f64::INFINITY) != 0;
-        if lane.trailing_zeros() < u32::from(scalar.bits) * 3 / 8 && is_normal(*lane) && is_normal(moved) {
-            *lane = moved;
-        }
-    }
 }

@@ -7,16 +7,17 @@ use super::arithmetic::{Arithmetic, Typed};
 use super::launch::Batch;
 use super::layout::Layout;
 use super::memory::{Pointer, Resources};
-use super::{Error, Inputs, Result, Words, check};
+use super::pure::Operands;
+use super::{Error, Inputs, Result, Words};
 use crate::deeper;
 use crate::ir::concrete::Concrete;
 use crate::ir::{
-    Block, Branch, EntryPoint, ExitKind, FloatEnv, FuncId, Function, GlobalId, Kind, Loop, Module, Number,
-    Op, Stmt, Type, Value, meaning, spv,
+    Block, Branch, EntryPoint, ExitKind, FloatEnv, FuncId, Function, GlobalId, Kind, Loop, Module, Stmt,
+    Type, Value, spv,
 };
 use cranelift_entity::SecondaryMap;
 use hashbrown::HashSet;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::ops::Range;
 
 /// The most words of state for one batch: 2 GiB.
@@ -44,8 +45,6 @@ impl Register {
     }
 }
 
-pub type Registers = SmallVec<[Register; 4]>;
-
 /// The state of a run.
 pub struct Machine<'m> {
     pub module: &'m Module,
@@ -62,6 +61,9 @@ pub struct Machine<'m> {
     /// The instructions that have been, with [`Kind::Undef`] for an unreachable exit.
     pub undefined_in: HashSet<Kind>,
     pub steps: u64,
+    pub operands: Operands,
+    /// An empty list whose room is used again.
+    spare: Vec<Register>,
     globals: SecondaryMap<GlobalId, Option<Register>>,
     registers: SecondaryMap<FuncId, SecondaryMap<Value, Option<Register>>>,
     running: SecondaryMap<FuncId, bool>,
@@ -104,6 +106,8 @@ impl<'m> Machine<'m> {
             undefined: false,
             undefined_in: HashSet::new(),
             steps: 0,
+            operands: Operands::default(),
+            spare: Vec::new(),
             globals: SecondaryMap::new(),
             registers: SecondaryMap::new(),
             running: SecondaryMap::new(),
@@ -262,12 +266,21 @@ impl<'m> Machine<'m> {
         Ok(register)
     }
 
-    fn registers(&mut self, frame: &Frame, values: &[Value]) -> Result<Registers> {
-        let mut registers = Registers::new();
+    /// Calls `work` with the registers of some values.
+    fn with_registers<'v, T>(
+        &mut self,
+        frame: &Frame,
+        values: impl IntoIterator<Item = &'v Value>,
+        work: impl FnOnce(&mut Self, &[Register]) -> Result<T>,
+    ) -> Result<T> {
+        let mut registers = std::mem::take(&mut self.spare);
         for &value in values {
             registers.push(self.register(frame, value)?);
         }
-        Ok(registers)
+        let outcome = work(self, &registers);
+        registers.clear();
+        self.spare = registers;
+        outcome
     }
 
     /// Copies all of `sources` at once, since a target may be one of them.
@@ -287,8 +300,10 @@ impl<'m> Machine<'m> {
     }
 
     fn feed(&mut self, frame: &Frame, args: &[Value], phis: &[Value], lanes: &[usize]) -> Result<()> {
-        let (sources, targets) = (self.registers(frame, args)?, self.registers(frame, phis)?);
-        self.pass(&sources, &targets, lanes)
+        self.with_registers(frame, args.iter().chain(phis), |machine, registers| {
+            let (sources, targets) = registers.split_at(args.len());
+            machine.pass(sources, targets, lanes)
+        })
     }
 
     /// Runs a function, and gives the invocations that return from it.
@@ -305,7 +320,7 @@ impl<'m> Machine<'m> {
         let function = &self.module.functions[id];
         let mut frame = Frame { id, function, result, returned: Lanes::new() };
         let params = function.params.iter().map(|&(param, _)| self.register(&frame, param));
-        let params: Registers = params.collect::<Result<_>>()?;
+        let params: Vec<_> = params.collect::<Result<_>>()?;
         self.pass(args, &params, &lanes)?;
         self.block(&mut frame, &mut Trip::default(), &function.body, &[], lanes)?;
         self.running[id] = false;
@@ -324,12 +339,7 @@ impl<'m> Machine<'m> {
     ) -> Result<Lanes> {
         for stmt in &block.stmts {
             match stmt {
-                Stmt::Inst(value) => {
-                    self.instruction(frame, *value, &mut lanes)?;
-                    if std::mem::take(&mut self.undefined) {
-                        self.undefined_in.insert(frame.function[*value].kind);
-                    }
-                }
+                Stmt::Inst(value) => self.instruction(frame, *value, &mut lanes)?,
                 Stmt::Branch(branch) => lanes = deeper(|| self.branch(frame, trip, branch, &lanes))?,
                 Stmt::Loop(repeat) => lanes = deeper(|| self.repeat(frame, repeat, lanes))?,
             }
@@ -349,8 +359,8 @@ impl<'m> Machine<'m> {
                 trip.continued.extend(lanes);
             }
             ExitKind::Return => {
-                let sources = self.registers(frame, args)?;
-                self.pass(&sources, frame.result.as_slice(), &lanes)?;
+                let result = frame.result.as_slice();
+                self.with_registers(frame, args, |machine, sources| machine.pass(sources, result, &lanes))?;
                 frame.returned.extend(lanes);
             }
             ExitKind::Unreachable => drop(self.undefined_in.insert(Kind::Undef)),
@@ -398,60 +408,36 @@ impl<'m> Machine<'m> {
         if matches!(inst.kind, Kind::Intrinsic(id) if self.is_annotation(id)) {
             return Ok(());
         }
-        let (result, args) = (self.register(frame, value)?, self.registers(frame, &inst.args)?);
+        let result = self.register(frame, value)?;
+        self.with_registers(frame, &inst.args, |machine, args| {
+            machine.execute(inst.kind, result, args, lanes)
+        })?;
+        if std::mem::take(&mut self.undefined) {
+            self.undefined_in.insert(inst.kind);
+        }
+        Ok(())
+    }
+
+    fn execute(&mut self, kind: Kind, result: Register, args: &[Register], lanes: &mut Lanes) -> Result<()> {
         self.charge(lanes.len(), args.iter().map(|arg| arg.words).fold(result.words, usize::max))?;
-        match inst.kind {
-            Kind::Pure(op) => self.pure(op, result, &args, lanes),
+        match kind {
+            Kind::Pure(op) => self.pure(op, result, args, lanes),
             Kind::Access => self.access(result, args[0], &args[1..], lanes),
             Kind::Load => self.load_each(result, args[0], lanes),
             Kind::Store => self.store_each(args[0], args[1], lanes),
             Kind::Variable => {
-                let ty = self.pointee(inst.ty)?;
+                let ty = self.pointee(result.ty)?;
                 let words = self.layout.words(ty)?;
                 let contents = Register { ty, words, base: self.scalar(result, 0) as usize, stride: words };
                 self.charge(lanes.len(), words)?;
                 lanes.iter().try_for_each(|&lane| self.clear(contents, lane))
             }
             Kind::Call(callee) => {
-                *lanes = deeper(|| self.call(callee, &args, Some(result), std::mem::take(lanes)))?;
+                *lanes = deeper(|| self.call(callee, args, Some(result), std::mem::take(lanes)))?;
                 Ok(())
             }
-            Kind::Intrinsic(id) => self.intrinsic(id, result, &args, lanes),
+            Kind::Intrinsic(id) => self.intrinsic(id, result, args, lanes),
             Kind::Const(_) | Kind::Global(_) | Kind::Undef | Kind::Param | Kind::Phi => Ok(()),
         }
-    }
-
-    fn pure(&mut self, op: Op, result: Register, args: &[Register], lanes: &[usize]) -> Result<()> {
-        let blank = |arg: &Register| {
-            Some(Number { shape: arg.ty.signless().shape()?, lanes: smallvec![0; arg.words] })
-        };
-        let numbers: Option<SmallVec<[Number; 4]>> = args.iter().map(blank).collect();
-        let (Some(shape), Some(mut numbers)) = (result.ty.shape(), numbers) else {
-            return lanes.iter().try_for_each(|&lane| {
-                let words = self.calculate(result.ty, args, lane, |arithmetic| arithmetic.pure(op))?;
-                self.finish(result, lane, &words)
-            });
-        };
-        let noise = self.inputs.noise.filter(|_| check::rounds(op));
-        let (mut number, mut undefined) = (Number::splat(shape, 0), false);
-        for &lane in lanes {
-            let mut changed = lane == lanes[0];
-            for (operand, &arg) in numbers.iter_mut().zip(args) {
-                for (held, &word) in operand.lanes.iter_mut().zip(self.read(arg, lane)) {
-                    changed |= std::mem::replace(held, word) != word;
-                }
-            }
-            // Neighbours often have the same operands.
-            if changed || noise.is_some() {
-                noise.inspect(|&seed| numbers.iter_mut().for_each(|operand| check::disturb(operand, seed)));
-                let operands: [&Number; 4] = std::array::from_fn(|at| &numbers[at.min(args.len() - 1)]);
-                number = meaning::evaluate(&mut self.concrete, op, shape, &operands[..args.len()]);
-                noise.inspect(|&seed| check::disturb(&mut number, !seed));
-                undefined = self.concrete.undefined;
-            }
-            self.concrete.undefined = undefined;
-            self.finish(result, lane, &number.lanes)?;
-        }
-        Ok(())
     }
 }

@@ -219,7 +219,8 @@ impl Machine<'_> {
         let whole = self.pointee(base.ty)?;
         for (nth, &lane) in lanes.iter().enumerate() {
             let mut pointer = self.pointer(base, lane);
-            // With the same indices as its neighbour, an invocation moves its pointer by as much.
+            // With the same indices as its neighbour, an invocation moves its pointer by as much, unless
+            // the result has replaced the neighbour's base.
             let alike = |&&before: &&usize| {
                 self.read(base, before).get(1..) == self.read(base, lane).get(1..)
                     && indices.iter().all(|&index| self.scalar(index, before) == self.scalar(index, lane))

@@ -18,6 +18,7 @@ pub(crate) mod layout;
 mod machine;
 mod memory;
 mod outputs;
+mod pure;
 mod random;
 mod sampler;
 mod texture;

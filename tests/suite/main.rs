@@ -2,6 +2,7 @@
 
 mod cases;
 mod generator;
+mod interp;
 mod spirv;
 mod support;
 mod text;
