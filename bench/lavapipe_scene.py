@@ -102,7 +102,7 @@ class Scene:
 
     def __init__(self, dump: Json, template: Json, binary: bytes) -> None:
         self.dump = dump
-        self.inputs = template | {"subgroup_size": SUBGROUP_SIZE, "max_steps": MAX_STEPS}
+        self.inputs: Json = template | {"subgroup_size": SUBGROUP_SIZE, "max_steps": MAX_STEPS}
         self.inputs["samplers"] = {binding: [{"approximate_lod": True}] for binding in template["samplers"]}
         self.pixels: list[int] = []
         self.depths: Vector = []
