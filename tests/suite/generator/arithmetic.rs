@@ -2,12 +2,10 @@
 
 use super::lower::{Lowerer, Val, WHOLE_LIMIT, signed};
 use super::memory::Variable;
-use super::number;
 use super::program::{Expr, Floats, Node, Root};
+use super::{BOOL, I32, number};
 use shaderegg::ir::{Class, Encoding, Op, Scalar, Shape, spv};
 
-const BOOL: Shape = Scalar::BOOL.times(1);
-const I32: Shape = Scalar::I32.times(1);
 /// Whole operands stay within this, so that a sum of four of their products is exact.
 const OPERAND_LIMIT: f64 = 1024.0;
 
@@ -197,6 +195,13 @@ impl Lowerer<'_> {
             let words: Vec<u32> =
                 vec![whole.id; sources].into_iter().chain(last.iter().map(|&at| at as u32)).collect();
             return Val { bound: whole.bound, ..self.emit(opcode, shape, &words) };
+        }
+        if let (Op::FMul, [vector, Expr { node: Node::Op(Op::Splat), args: factor, .. }]) = (op, args) {
+            let (a, b) = (self.expr(vector), self.expr(&factor[0]));
+            return Val {
+                bound: a.bound.max(1.0) * b.bound.max(1.0),
+                ..self.emit(spv::Op::VectorTimesScalar, shape, &[a.id, b.id])
+            };
         }
         // Rules look for constant divisors and counts, which a guard would hide until it was folded.
         let is_safe = |&lane: &u64| match op {

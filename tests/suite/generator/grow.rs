@@ -1,13 +1,11 @@
-//! Grows random programs, leaning towards the shapes that rules and passes look for.
+//! Grows random programs and their expressions, leaning towards identities and repetition.
 
-use super::number;
-use super::program::{Action, Expr, Floats, LoopStyle, Node, Path, Program, Root, Stmt};
+use super::program::{Expr, Floats, Node, Path, Program, Root, Stmt};
+use super::{BOOL, I32, number};
 use quickcheck::{Arbitrary, Gen};
 use shaderegg::ir::{Class, Declarations, Number, Op, Scalar, Shape, Signature, Type, spv};
 use std::sync::LazyLock;
 
-const BOOL: Shape = Scalar::BOOL.times(1);
-const I32: Shape = Scalar::I32.times(1);
 const MATRIX: Shape = Shape { scalar: Scalar::F32, rows: 4, columns: 4 };
 
 #[rustfmt::skip]
@@ -57,44 +55,40 @@ impl Arbitrary for Program {
     }
 }
 
-struct Grower<'g> {
-    source: &'g mut Gen,
-    is_fragment: bool,
-    floats: Floats,
+pub struct Grower<'g> {
+    pub source: &'g mut Gen,
+    pub is_fragment: bool,
+    pub floats: Floats,
     /// The few types that most statements use, so that they meet in the same variables.
     palette: Vec<Shape>,
-    helpers: Vec<(Shape, Vec<Stmt>)>,
+    pub helpers: Vec<(Shape, Vec<Stmt>)>,
     /// Small expressions, to be repeated.
     seen: Vec<Expr>,
-    returns: Shape,
+    pub returns: Shape,
     /// How many more statements this function may have.
-    budget: usize,
+    pub budget: usize,
 }
 
 fn leaf(shape: Shape, node: Node) -> Expr {
     Expr { shape, node, args: Vec::new() }
 }
 
-fn apply(op: Op, shape: Shape, args: Vec<Expr>) -> Expr {
+pub fn apply(op: Op, shape: Shape, args: Vec<Expr>) -> Expr {
     Expr { shape, node: Node::Op(op), args }
 }
 
-fn simple(action: Action, exprs: Vec<Expr>) -> Stmt {
-    Stmt { action, exprs, blocks: Vec::new() }
-}
-
 impl Grower<'_> {
-    fn below(&mut self, bound: usize) -> usize {
+    pub fn below(&mut self, bound: usize) -> usize {
         // `usize::arbitrary` favours the ends of its range.
         static NUMBERS: LazyLock<Vec<usize>> = LazyLock::new(|| (0..=64).collect());
         self.pick(&NUMBERS[..bound])
     }
 
-    fn one_in(&mut self, count: usize) -> bool {
+    pub fn one_in(&mut self, count: usize) -> bool {
         self.below(count) == 0
     }
 
-    fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, items: &[T]) -> T {
         *self.source.choose(items).unwrap()
     }
 
@@ -107,7 +101,7 @@ impl Grower<'_> {
         }
     }
 
-    fn new_shape(&mut self) -> Shape {
+    pub fn new_shape(&mut self) -> Shape {
         let class =
             self.pick(&[Class::Bool, Class::Int, Class::Int, Class::Float, Class::Float, Class::Float]);
         let shape = self.scalar(class).times(self.pick(&[1, 1, 1, 2, 3, 4]));
@@ -115,7 +109,7 @@ impl Grower<'_> {
         if is_matrix { Shape { columns: self.pick(&[2, 3, 4, shape.rows]), ..shape } } else { shape }
     }
 
-    fn shape(&mut self) -> Shape {
+    pub fn shape(&mut self) -> Shape {
         if self.one_in(6) { self.new_shape() } else { *self.source.choose(&self.palette).unwrap() }
     }
 
@@ -134,17 +128,17 @@ impl Grower<'_> {
         number(one, value).lanes[0]
     }
 
-    fn constant(&mut self, shape: Shape) -> Expr {
+    pub fn constant(&mut self, shape: Shape) -> Expr {
         let repeated = (!self.one_in(3)).then(|| self.lane(shape.scalar));
         Expr::constant(Number::from_fn(shape, |_| repeated.unwrap_or_else(|| self.lane(shape.scalar))))
     }
 
     /// The constant operand that takes `rows` parts from a vector or matrix of `count`.
-    fn indices(&mut self, rows: u8, count: u8) -> Expr {
+    pub fn indices(&mut self, rows: u8, count: u8) -> Expr {
         Expr::constant(Number::from_fn(Scalar::I32.times(rows), |_| self.below(count.into()) as u64))
     }
 
-    fn input(&mut self, shape: Shape) -> Expr {
+    pub fn input(&mut self, shape: Shape) -> Expr {
         match (shape.scalar.class, shape.scalar.bits) {
             _ if shape == MATRIX => leaf(shape, Node::Uniform),
             _ if shape.is_matrix() => {
@@ -173,7 +167,7 @@ impl Grower<'_> {
         }
     }
 
-    fn root(&mut self) -> Root {
+    pub fn root(&mut self) -> Root {
         use Root::*;
         self.pick(&[
             Local(0),
@@ -191,7 +185,7 @@ impl Grower<'_> {
     }
 
     /// A place in memory, and its index.
-    fn place(&mut self) -> (Root, Path, Expr) {
+    pub fn place(&mut self) -> (Root, Path, Expr) {
         let (root, path) =
             (self.root(), self.pick(&[Path::One, Path::Many, Path::Many, Path::Many, Path::ByValue]));
         let is_dynamic =
@@ -199,7 +193,7 @@ impl Grower<'_> {
         (root, path, if is_dynamic { self.expr(I32, 0) } else { self.indices(1, 2) })
     }
 
-    fn load(&mut self, shape: Shape) -> Expr {
+    pub fn load(&mut self, shape: Shape) -> Expr {
         let (root, path, index) = self.place();
         Expr { shape, node: Node::Load(root, path), args: vec![index] }
     }
@@ -216,7 +210,7 @@ impl Grower<'_> {
         }
     }
 
-    fn expr(&mut self, shape: Shape, depth: usize) -> Expr {
+    pub fn expr(&mut self, shape: Shape, depth: usize) -> Expr {
         let alike: Vec<usize> =
             (0..self.seen.len()).rev().filter(|&at| self.seen[at].shape == shape).take(4).collect();
         if !alike.is_empty() && self.one_in(4) {
@@ -258,30 +252,35 @@ impl Grower<'_> {
     }
 
     fn operation(&mut self, shape: Shape, depth: usize) -> Expr {
-        let declarations = Declarations::default();
         loop {
             let choices = self.pick(&[COMMON, Op::ALL]);
             let op = self.pick(choices);
-            let shapes = self.operand_shapes(op, shape);
-            let indices = matches!(op, Op::Extract | Op::Swizzle)
-                .then(|| self.indices(shapes[1].rows, shapes[0].parts().1));
-            let last = indices
-                .as_ref()
-                .and_then(|e| if let Node::Const(number) = &e.node { Some(number) } else { None });
-            let types: Vec<Type> = shapes.iter().map(|&shape| shape.into()).collect();
-            let scalars = || shapes.iter().chain([&shape]).map(|shape| shape.scalar);
-            let is_allowed = (takes_any_width(op) || scalars().all(|scalar| scalar.bits == 32))
-                && (self.floats == Floats::Any
-                    || keeps_whole(op)
-                    || scalars().all(|s| s.class != Class::Float));
-            if is_allowed
-                && op.result_type(&types, last, Some(shape.into()), &declarations) == Some(shape.into())
-            {
-                let computed = &shapes[..shapes.len() - usize::from(indices.is_some())];
-                let args = computed.iter().map(|&shape| self.expr(shape, depth)).chain(indices).collect();
-                return apply(op, shape, args);
+            if let Some((shapes, indices)) = self.operands(op, shape) {
+                return apply(
+                    op,
+                    shape,
+                    shapes.iter().map(|&shape| self.expr(shape, depth)).chain(indices).collect(),
+                );
             }
         }
+    }
+
+    /// One try at operands from which `op` makes `shape`: the shapes of those to compute, and constant indices.
+    pub fn operands(&mut self, op: Op, shape: Shape) -> Option<(Vec<Shape>, Option<Expr>)> {
+        let mut shapes = self.operand_shapes(op, shape);
+        let indices = matches!(op, Op::Extract | Op::Swizzle)
+            .then(|| self.indices(shapes[1].rows, shapes[0].parts().1));
+        let last = indices
+            .as_ref()
+            .and_then(|e| if let Node::Const(number) = &e.node { Some(number) } else { None });
+        let types: Vec<Type> = shapes.iter().map(|&shape| shape.into()).collect();
+        let scalars = || shapes.iter().chain([&shape]).map(|shape| shape.scalar);
+        let fits = (takes_any_width(op) || scalars().all(|scalar| scalar.bits == 32))
+            && (self.floats == Floats::Any || keeps_whole(op) || scalars().all(|s| s.class != Class::Float))
+            && op.result_type(&types, last, Some(shape.into()), &Declarations::default())
+                == Some(shape.into());
+        shapes.truncate(shapes.len() - usize::from(indices.is_some()));
+        fits.then_some((shapes, indices))
     }
 
     /// Operands with which `op` may give `result`. The caller checks that they do.
@@ -327,103 +326,5 @@ impl Grower<'_> {
             Signature::Splat => vec![one],
             _ => Vec::new(),
         }
-    }
-
-    fn function(&mut self, budget: usize) -> Vec<Stmt> {
-        self.budget = 1 + self.below(budget);
-        let mut body = Vec::new();
-        while self.budget > 0 {
-            body.push(self.stmt(0));
-        }
-        for _ in 0..4 {
-            let shape = self.shape();
-            body.push(simple(Action::Observe, vec![self.load(shape)]));
-        }
-        body.push(simple(Action::Return, vec![self.expr(self.returns, 1)]));
-        body
-    }
-
-    fn block(&mut self, nesting: usize) -> Vec<Stmt> {
-        let length = self.pick(&[0, 1, 1, 2, 2, 3, 4]).min(self.budget + 1);
-        (0..length).map(|_| self.stmt(nesting + 1)).collect()
-    }
-
-    fn condition(&mut self) -> Expr {
-        let depth = self.pick(&[0, 0, 1, 1, 2]);
-        self.expr(BOOL, depth)
-    }
-
-    fn jump(&mut self) -> Stmt {
-        use spv::Op::{DemoteToHelperInvocation, Kill, TerminateInvocation};
-        match self.below(8) {
-            0..=2 => simple(Action::Break, Vec::new()),
-            3 | 4 => simple(Action::Continue, Vec::new()),
-            5 => simple(
-                Action::Discard(self.pick(&[Kill, TerminateInvocation, DemoteToHelperInvocation])),
-                Vec::new(),
-            ),
-            _ => simple(Action::Return, vec![self.expr(self.returns, 1)]),
-        }
-    }
-
-    fn stmt(&mut self, nesting: usize) -> Stmt {
-        self.budget = self.budget.saturating_sub(1);
-        let (shape, depth) = (self.shape(), self.pick(&[0, 1, 2, 2, 3]));
-        match self.below(if nesting < 4 && self.budget > 0 { 28 } else { 16 }) {
-            0..=2 => simple(Action::Observe, vec![self.expr(shape, depth)]),
-            3 => simple(Action::Copy(self.root(), self.root()), vec![self.constant(shape)]),
-            4 => {
-                use spv::Op::*;
-                let opcode = self.pick(&[AtomicIAdd, AtomicUMax, AtomicXor, AtomicOr]);
-                simple(
-                    Action::Atomic { opcode, is_shared: self.one_in(2) },
-                    vec![self.expr(I32, 1), self.expr(I32, 0)],
-                )
-            }
-            5 if !self.is_fragment && nesting < 2 => simple(Action::Exchange, Vec::new()),
-            6 if !self.helpers.is_empty() => {
-                let helper = self.below(self.helpers.len());
-                let (shape, node) = (self.helpers[helper].0, Node::Call { helper, local: 0 });
-                simple(Action::Observe, vec![Expr { shape, node, args: vec![self.expr(shape, 1)] }])
-            }
-            7 if nesting > 0 => self.jump(),
-            5..=15 => {
-                let (root, path, index) = self.place();
-                simple(Action::Store(root, path), vec![self.expr(shape, depth), index])
-            }
-            roll @ 16..=22 => {
-                let (condition, mut blocks) = (self.condition(), vec![self.block(nesting), Vec::new()]);
-                if self.one_in(2) {
-                    blocks[1] = self.block(nesting);
-                }
-                if roll == 16 || (roll < 19 && nesting > 0) {
-                    let (side, jump) = (self.pick(&[0, 0, 1]), self.jump());
-                    blocks[side].push(jump);
-                }
-                let control = spv::SelectionControl::from_bits_retain(self.pick(&[0, 0, 0, 0, 1, 2]));
-                Stmt { action: Action::If(control), exprs: vec![condition], blocks }
-            }
-            23 => {
-                let blocks: Vec<_> = (0..1 + self.below(4)).map(|_| self.block(nesting)).collect();
-                let falls = (self.below(16) & self.below(16) | self.below(2)) as u8;
-                let action = Action::Switch { falls, default: self.below(blocks.len() + 1) };
-                Stmt { action, exprs: vec![self.expr(I32, 1)], blocks }
-            }
-            _ => self.repeat(nesting),
-        }
-    }
-
-    fn repeat(&mut self, nesting: usize) -> Stmt {
-        let style = self.pick(&[LoopStyle::For, LoopStyle::For, LoopStyle::DoWhile, LoopStyle::Phis]);
-        let (start, step) = (self.pick(&[0, 0, 0, 1, 5, -2]), self.pick(&[1, 1, 1, 2, -1, -3]));
-        let upwards = [Op::SLt, Op::SLe, Op::INe, if start < 0 { Op::SLt } else { Op::ULt }];
-        let test = if step > 0 { self.pick(&upwards) } else { self.pick(&[Op::SGt, Op::SGe, Op::INe]) };
-        let control = spv::LoopControl::from_bits_retain(self.pick(&[0, 0, 0, 1, 2]));
-        let trips = if self.one_in(2) { self.indices(1, 4) } else { self.expr(I32, 0) };
-        let mut body = self.block(nesting);
-        body.push(self.stmt(nesting + 1));
-        let latch = if self.one_in(4) { self.block(nesting + 1) } else { Vec::new() };
-        let action = Action::Loop { style, start, step, test, control };
-        Stmt { action, exprs: vec![trips], blocks: vec![body, latch] }
     }
 }

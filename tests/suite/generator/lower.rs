@@ -4,12 +4,11 @@
 use super::emit::{Emitter, Id};
 use super::memory::{Variable, WORKGROUP_SIZE};
 use super::program::{Action, Expr, LoopStyle, Node, Program, Root, Stmt};
+use super::{BOOL, I32};
 use rspirv::binary::Assemble;
 use shaderegg::ir::{Class, Op, Scalar, Shape, spv};
 use std::collections::HashMap;
 
-const BOOL: Shape = Scalar::BOOL.times(1);
-const I32: Shape = Scalar::I32.times(1);
 /// The largest whole float in memory, a constant or a parameter.
 pub const WHOLE_LIMIT: f64 = 8.0;
 

@@ -2,13 +2,12 @@
 
 use super::emit::Id;
 use super::lower::{Lowerer, Val, WHOLE_LIMIT};
-use super::number;
 use super::program::{Expr, Floats, Node, Path, Root};
+use super::{I32, number};
 use shaderegg::ir::{Class, Op, Scalar, Shape, spv};
 use spv::{BuiltIn, Decoration, StorageClass};
 
 pub const WORKGROUP_SIZE: u32 = 4;
-const I32: Shape = Scalar::I32.times(1);
 const DEVICE: u32 = spv::Scope::Device as u32;
 
 /// The module's variables, each declared when it is first needed.

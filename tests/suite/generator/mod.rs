@@ -6,27 +6,32 @@
 mod arithmetic;
 mod emit;
 mod grow;
+mod lookalike;
 mod lower;
 mod memory;
 mod program;
+mod statements;
 
 use crate::support::{self, optimise, read, setting, tools};
 use program::{Floats, Program};
 use quickcheck::{Arbitrary, Gen};
 use rayon::prelude::*;
 use shaderegg::interp::{self, Inputs, Tolerance};
-use shaderegg::ir::{Class, Number, Op, Shape};
+use shaderegg::ir::{Class, Number, Op, Scalar, Shape};
+use shaderegg::rules::RuleSet;
 use shaderegg::{FloatPolicy, Module, Optimizer, Target};
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
+const BOOL: Shape = Scalar::BOOL.times(1);
+const I32: Shape = Scalar::I32.times(1);
 /// The most statements in `main`.
 const SIZE: usize = 24;
 /// How many programs share a run of spirv-val.
 const BATCH: usize = 25;
-/// The second and third give extreme values and subgroups of four.
-const INPUT_SEEDS: [u64; 3] = [2, 3, 11];
+/// The odd ones give awkward values and subgroups of four.
+const INPUT_SEEDS: [u64; 4] = [2, 3, 7, 11];
 
 /// Checks a program, and gives the binaries that spirv-val must accept.
 type Property = fn(&Program) -> Result<Vec<Vec<u8>>, String>;
@@ -76,6 +81,27 @@ fn holds(name: &str, default_count: u64, property: Property) {
     );
 }
 
+/// Replaces half of the input values by those on which false identities fail.
+fn sharpen(inputs: &mut Inputs, tolerance: Tolerance, seed: u64) {
+    const FLOATS: [f32; 8] = [0.0, -0.0, -0.0, f32::NAN, f32::INFINITY, f32::NEG_INFINITY, 1e-40, f32::MAX];
+    const INTEGERS: [i32; 8] = [-1, -2, -7, 31, 32, 0x1234_5679, i32::MIN, i32::MAX];
+    let mut source = Gen::from_size_and_seed(0, seed);
+    for data in inputs.stage.values_mut().chain(inputs.buffers.values_mut().flatten()) {
+        for (run, _) in data.runs().collect::<Vec<_>>() {
+            let awkward = match run.scalar.class {
+                Class::Float if tolerance == Tolerance::Exact => FLOATS.map(f32::to_bits),
+                Class::Float => continue,
+                _ => INTEGERS.map(i32::cast_unsigned),
+            };
+            for offset in run.offsets() {
+                if bool::arbitrary(&mut source) {
+                    data.store(offset, run.scalar, (*source.choose(&awkward).unwrap()).into());
+                }
+            }
+        }
+    }
+}
+
 /// Checks that `after` computes what the program does.
 fn computes_the_same(
     program: &Program,
@@ -86,7 +112,10 @@ fn computes_the_same(
     let after = read(after)?;
     for seed in INPUT_SEEDS {
         let constants = [(0, (seed % 5).into())].into();
-        let inputs = Inputs { constants, ..support::inputs(before, 0, tolerance, seed)? };
+        let mut inputs = Inputs { constants, ..support::inputs(before, 0, tolerance, seed)? };
+        if seed % 2 == 1 {
+            sharpen(&mut inputs, tolerance, seed);
+        }
         let run = |module| interp::run(module, 0, &inputs).map_err(|error| format!("{error}, in\n{module}"));
         let expected = run(before)?;
         // A derivative in divergent flow is undefined, but the interpreter gives it a fixed value.
@@ -205,4 +234,19 @@ fn shrinking_finds_a_small_program() {
     }
     let left = smallest.helpers.iter().flat_map(|(_, body)| body).chain(&smallest.main);
     assert_eq!(left.map(|stmt| stmt.blocks.concat().len()).collect::<Vec<_>>(), [0]);
+}
+
+#[test]
+fn a_false_rule_is_caught() {
+    for rule in ["(rule drop-mask (shl ?a (iand ?b 31)) (shl ?a ?b))", "(rule sub-self (fsub ?a ?a) 0.0)"] {
+        let mut rules = RuleSet::empty();
+        rules.add("false.rules", rule).unwrap();
+        let optimizer = Optimizer::new(Target::Spirv).float(FloatPolicy::Exact).rules(rules);
+        let is_caught = |program: Program| {
+            let module = read(&program.to_spirv()).unwrap();
+            let output = optimise(&optimizer, &module).unwrap().to_spirv();
+            computes_the_same(&program, &module, &output, Tolerance::Exact).is_err()
+        };
+        assert!((0..10_000).map(program).any(is_caught), "{rule}");
+    }
 }
