@@ -25,6 +25,9 @@ pub fn float_width(op: Op, result: Type, first_operand: Type) -> Option<u8> {
 impl Context<'_> {
     /// The result of an operation on constants, unless it is undefined or must be left to the driver.
     pub fn fold(&mut self, op: Op, ty: Type, flags: Flags, operands: &[ConstId]) -> Option<ConstId> {
+        if !self.applied.allows("const-fold") {
+            return None;
+        }
         let constants = &mut self.declarations.constants;
         let index = |at: usize| constants[operands[at]].number().map(|number| number.lanes[0] as usize);
         let constant = match (op, &constants[operands[0]], ty) {

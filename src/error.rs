@@ -1,6 +1,6 @@
 //! What can go wrong.
 
-/// Why a module could not be read or written.
+/// Why a module could not be read, optimised or written.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -10,4 +10,10 @@ pub enum Error {
     /// The input or the result is past a stated limit.
     #[error("{0}")]
     TooLarge(String),
+    /// A value that was given for a specialisation constant does not suit the module.
+    #[error("{0}")]
+    Specialization(String),
+    /// No pass or rule has this name.
+    #[error("no pass or rule is named `{0}`")]
+    UnknownName(String),
 }

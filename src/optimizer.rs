@@ -4,6 +4,7 @@ use crate::egraph::Outcome;
 use crate::rules::RuleSet;
 use crate::stats::{Applied, Costs, Stats};
 use crate::{Error, Module, Target, pipeline};
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 /// How far float results may change.
@@ -33,18 +34,33 @@ pub fn optimize(module: Module, target: Target) -> Result<Optimized, Error> {
 }
 
 /// An optimiser with its settings. One can serve many modules, on many threads.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Optimizer {
     pub(crate) target: Target,
     pub(crate) float: FloatPolicy,
     pub(crate) rules: Arc<RuleSet>,
+    pub(crate) specialization: BTreeMap<u32, String>,
+    disabled: Vec<&'static str>,
+    observer: Option<Arc<Observer>>,
 }
 
+type Observer = dyn Fn(&str, &Module) + Send + Sync;
+
 impl Optimizer {
+    /// The names of the phases, in the order in which they first run.
+    pub const PHASES: &[&str] = pipeline::PHASES;
+
     /// An optimiser with the built-in rules and Vulkan's float rules.
     pub fn new(target: Target) -> Self {
         static BUILT_IN: LazyLock<Arc<RuleSet>> = LazyLock::new(|| Arc::new(RuleSet::built_in()));
-        Self { target, float: FloatPolicy::default(), rules: Arc::clone(&BUILT_IN) }
+        Self {
+            target,
+            float: FloatPolicy::default(),
+            rules: Arc::clone(&BUILT_IN),
+            specialization: BTreeMap::new(),
+            disabled: Vec::new(),
+            observer: None,
+        }
     }
 
     /// Sets how far float results may change.
@@ -57,15 +73,41 @@ impl Optimizer {
         Self { rules: Arc::new(rules), ..self }
     }
 
+    /// Freezes the specialisation constant with this `SpecId`, in each module that has one.
+    ///
+    /// The value is read by the constant's type: `true`, `-3`, `0xff` or `1.5`.
+    pub fn specialize(mut self, id: u32, value: impl ToString) -> Self {
+        self.specialization.insert(id, value.to_string());
+        self
+    }
+
+    /// Switches off the pass, the rule, or all the variants of the rule that has this name.
+    pub fn disable(mut self, name: &str) -> Result<Self, Error> {
+        let pass = Self::PHASES.iter().copied().chain(pipeline::parts()).find(|&pass| pass == name);
+        self.disabled.extend(pass);
+        let is_rule = Arc::make_mut(&mut self.rules).remove(name);
+        if is_rule || pass.is_some() { Ok(self) } else { Err(Error::UnknownName(name.to_owned())) }
+    }
+
+    /// Calls `observer` with the name of each phase that runs, and the module as that left it.
+    pub fn after_each_phase(self, observer: impl Fn(&str, &Module) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Arc::new(observer)), ..self }
+    }
+
+    pub(crate) fn observe(&self, phase: &str, module: &Module) {
+        self.observer.iter().for_each(|observer| observer(phase, module));
+    }
+
     /// Optimises a module. The result is the same on every run and every host.
     pub fn run(&self, module: Module) -> Result<Optimized, Error> {
         let _span = tracing::info_span!("optimize").entered();
         crate::with_deep_stack(|| {
-            let (mut applied, mut outcome) = (Applied::default(), Outcome::default());
+            let mut applied = Applied { disabled: self.disabled.clone(), ..Applied::default() };
+            let mut outcome = Outcome::default();
             let mut unchanged = module.verbatim.as_ref().map(|verbatim| verbatim.reason.clone());
             let mut optimized = module.clone();
             if unchanged.is_none() {
-                outcome = pipeline::run(&mut optimized, self, &mut applied);
+                outcome = pipeline::run(&mut optimized, self, &mut applied)?;
                 if let Err(invalid) = optimized.validate() {
                     unchanged =
                         Some(format!("shaderegg made an invalid module of it, which is a bug: {invalid}"));
@@ -128,7 +170,7 @@ impl Optimized {
                 costs: costs.into_iter().filter(|_| self.original.verbatim.is_none()).collect(),
                 stop_reason: outcome.stop_reason,
                 nodes: outcome.nodes,
-                applied: applied.0.iter().map(|(id, &times)| (id.clone(), times)).collect(),
+                applied: applied.counts.iter().map(|(id, &times)| (id.clone(), times)).collect(),
             }
         })
     }

@@ -1,19 +1,55 @@
 //! The order of the passes.
 
 use crate::cfg::dead_code::{self, LiveLanes};
-use crate::cfg::{dead_stores, forward, inline, promote, simplify};
+use crate::cfg::specialize::{self, Others};
+use crate::cfg::{
+    branches, dead_stores, flatten, forward, hoist, inline, known, peel, promote, simplify, sink, split_alu,
+    tails, unroll,
+};
 use crate::context::Context;
 use crate::egraph::{self, Engine, Outcome};
-use crate::ir::{FloatEnv, FuncId, Function, GlobalId, Module, spv};
+use crate::ir::{FloatEnv, FuncId, Function, GlobalId, Module, Stmt, spv};
 use crate::stats::Applied;
 use crate::target::{CostModel, INSTRUCTION};
-use crate::{FloatPolicy, Optimizer, Target};
+use crate::{Error, FloatPolicy, Optimizer, Target};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 /// The classical passes and the e-graph take turns at most this often.
 const MAX_ROUNDS: usize = 3;
+/// In one turn the classical passes repeat at most this often, as when one unrolled loop bounds another.
+const MAX_REPEATS: usize = 4;
+
+/// The phases in the order in which they first run. Each can be switched off, and the IR printed after it.
+pub const PHASES: &[&str] = &[
+    "specialize",
+    "inline",
+    "promote",
+    "simplify",
+    "forward",
+    "dead-code",
+    "known-facts",
+    "last-continue",
+    "merge-breaks",
+    "peel-initial-if",
+    "unroll",
+    "if-merge",
+    "invert-empty-then",
+    "egraph",
+    "dead-overwrite",
+    "if-conversion",
+    "split-alu-of-phi",
+    "peel-initial-break",
+    "hoist",
+    "sink",
+];
+
+/// The parts of phases that can be switched off on their own.
+pub fn parts() -> impl Iterator<Item = &'static str> {
+    simplify::IDS.into_iter().chain(forward::IDS).chain(known::IDS).chain(["dead-channels"])
+}
 
 /// A live function, with what it inherits from the entry points that reach it.
+#[derive(Clone, Copy)]
 struct Job {
     id: FuncId,
     env: FloatEnv,
@@ -21,103 +57,219 @@ struct Job {
 }
 
 fn jobs(module: &Module) -> Vec<Job> {
-    let mut inherited: SecondaryMap<FuncId, Option<(FloatEnv, spv::ExecutionModel)>> = SecondaryMap::new();
-    let mut inherit = |id: FuncId, from: Option<(FloatEnv, spv::ExecutionModel)>| {
-        inherited[id] = inherited[id]
-            .zip(from)
-            .map(|(ours, theirs)| (ours.0.shared_with(theirs.0), ours.1))
-            .or(inherited[id])
-            .or(from);
-        inherited[id]
+    let mut inherited: SecondaryMap<FuncId, Option<Job>> = SecondaryMap::new();
+    let inherit = |inherited: &mut SecondaryMap<FuncId, Option<Job>>, from: Job| {
+        let job = inherited[from.id].get_or_insert(from);
+        job.env = job.env.shared_with(from.env);
     };
     for entry in &module.entry_points {
-        inherit(entry.function, Some((FloatEnv::of(entry, &module.declarations), entry.stage)));
+        let env = FloatEnv::of(entry, &module.declarations);
+        inherit(&mut inherited, Job { id: entry.function, env, stage: entry.stage });
     }
     let job = |id: FuncId| {
-        let own = inherit(id, None);
-        module.functions[id].callees().into_iter().for_each(|callee| _ = inherit(callee, own));
-        own.map(|(env, stage)| Job { id, env, stage })
+        let job = inherited[id]?;
+        module.functions[id].callees().into_iter().for_each(|id| inherit(&mut inherited, Job { id, ..job }));
+        Some(job)
     };
     module.live_functions().into_iter().rev().filter_map(job).collect()
 }
 
-/// Inlines calls, promotes variables and removes dead code: what any driver does first.
-fn prepare(module: &mut Module, applied: &mut Applied) -> (Vec<(Job, LiveLanes)>, EntitySet<GlobalId>) {
-    inline::run(module, applied);
-    let jobs = jobs(module);
-    let private = promote::entry_point_privates(module, &jobs.iter().map(|job| job.id).collect::<Vec<_>>());
-    let prepared = jobs.into_iter().map(|job| {
-        let function = &mut module.functions[job.id];
-        let context =
-            &mut Context { declarations: &mut module.declarations, env: job.env, is_exact: true, applied };
-        promote::run(function, &private, context);
-        simplify::run(function, context);
-        forward::run(function, context);
-        (job, dead_code::run(function, context))
-    });
-    (prepared.collect(), private)
-}
-
 /// Whether an `Invariant` output may be fed across a call, where no slice can follow it.
-fn has_hidden_invariants(module: &Module, functions: usize) -> bool {
+fn has_hidden_invariants(module: &Module, jobs: &[Job]) -> bool {
     let declarations = &module.declarations;
     let annotations = declarations.globals.values().map(|global| &global.annotations);
     let mut annotations =
         annotations.chain(declarations.types.values().map(|def| &def.annotations)).flatten();
-    functions > module.entry_points.len()
+    jobs.iter().any(|job| module.entry_points.iter().all(|entry| entry.function != job.id))
         && annotations
             .any(|raw| raw.as_decoration().is_some_and(|(_, which, _)| which == spv::Decoration::Invariant))
 }
 
-pub fn run(module: &mut Module, options: &Optimizer, applied: &mut Applied) -> Outcome {
-    let (jobs, private) = prepare(module, applied);
-    let is_exact = options.float == FloatPolicy::Exact || has_hidden_invariants(module, jobs.len());
-    let mut outcome = Outcome::default();
-    for (job, mut lanes) in jobs {
-        let function = &mut module.functions[job.id];
-        let context =
-            &mut Context { declarations: &mut module.declarations, env: job.env, is_exact, applied };
-        let mut engine = Engine {
-            rules: &options.rules,
-            target: options.target,
-            model: CostModel::new(options.target, job.stage),
-        };
-        for _ in 0..MAX_ROUNDS {
-            let round = engine.run(function, &lanes, context);
-            outcome.absorb(round);
-            let has_changed = tidy(function, &private, context);
-            lanes = dead_code::run(function, context);
-            if !has_changed && !round.has_more_to_do {
+/// Runs phases on one function.
+struct Runner<'p> {
+    module: &'p mut Module,
+    options: &'p Optimizer,
+    applied: &'p mut Applied,
+    private: &'p EntitySet<GlobalId>,
+    job: Job,
+    is_exact: bool,
+    model: CostModel,
+}
+
+impl Runner<'_> {
+    fn function(&self) -> &Function {
+        &self.module.functions[self.job.id]
+    }
+
+    fn work<T>(&mut self, pass: impl FnOnce(&mut Function, &mut Context, &mut CostModel) -> T) -> T {
+        let (declarations, applied) = (&mut self.module.declarations, &mut *self.applied);
+        let mut context = Context { declarations, env: self.job.env, is_exact: self.is_exact, applied };
+        pass(&mut self.module.functions[self.job.id], &mut context, &mut self.model)
+    }
+
+    /// Runs a phase, unless it is switched off.
+    fn weigh<T: Default>(
+        &mut self,
+        phase: &str,
+        pass: impl FnOnce(&mut Function, &mut Context, &mut CostModel) -> T,
+    ) -> T {
+        if !self.applied.allows(phase) {
+            return T::default();
+        }
+        let result = tracing::info_span!("phase", name = phase).in_scope(|| self.work(pass));
+        self.options.observe(phase, self.module);
+        result
+    }
+
+    /// [`Runner::weigh`] for a phase that needs no costs.
+    fn run<T: Default>(&mut self, phase: &str, pass: impl FnOnce(&mut Function, &mut Context) -> T) -> T {
+        self.weigh(phase, |function, context, _| pass(function, context))
+    }
+
+    /// Turns memory into values and folds what that decides. Says whether rules may have more to do.
+    fn tidy(&mut self) -> bool {
+        let private = self.private;
+        let is_promoted = self.run("promote", |function, context| promote::run(function, private, context));
+        is_promoted | self.run("simplify", simplify::run) | self.run("forward", forward::run)
+    }
+
+    fn remove_dead_code(&mut self) -> LiveLanes {
+        let lanes = self.run("dead-code", |function, context| Some(dead_code::run(function, context)));
+        lanes.unwrap_or_else(|| dead_code::all_live(self.function()))
+    }
+
+    fn has(&self, test: fn(&Stmt) -> bool) -> bool {
+        let mut is_found = false;
+        self.function().body.for_each_block(&mut |block| is_found |= block.stmts.iter().any(test));
+        is_found
+    }
+
+    fn has_loops(&self) -> bool {
+        self.has(|stmt| matches!(stmt, Stmt::Loop(_)))
+    }
+
+    /// Reshapes control flow. Says whether it did.
+    fn restructure(&mut self, budget: &mut unroll::Budget) -> bool {
+        let mut has_changed = false;
+        for _ in 0..MAX_REPEATS {
+            if !self.has(|stmt| !matches!(stmt, Stmt::Inst(_))) {
+                break;
+            }
+            let mut is_new = self.run("known-facts", known::run);
+            if self.has_loops() {
+                is_new |= self.weigh("last-continue", |function, context, model| {
+                    tails::last_continue(function, context, model.tuning)
+                });
+                is_new |= self.run("merge-breaks", tails::merge_breaks);
+                is_new |= self.run("peel-initial-if", peel::initial_if);
+                is_new |= self.weigh("unroll", |function, context, model| {
+                    unroll::run(function, context, model, budget)
+                });
+            }
+            is_new |= self.run("if-merge", branches::merge);
+            if !is_new {
+                break;
+            }
+            has_changed = true;
+            // Indices that have just become constant free more variables.
+            self.run("simplify", simplify::run);
+            self.tidy();
+            self.remove_dead_code();
+        }
+        has_changed
+    }
+
+    fn optimize(&mut self) -> Outcome {
+        let (mut outcome, mut budget) = (Outcome::default(), unroll::Budget::of(self.function()));
+        self.tidy();
+        let mut lanes = self.remove_dead_code();
+        // A position is rewritten before any choice that weighs the rest of the shader.
+        let writes_position = self.work(|function, context, _| egraph::writes_position(function, context));
+        if !writes_position && self.restructure(&mut budget) {
+            lanes = self.remove_dead_code();
+        }
+        let Optimizer { ref rules, target, .. } = *self.options;
+        for round in 0..MAX_ROUNDS {
+            self.run("invert-empty-then", branches::invert_empty_then);
+            let rewritten = self.weigh("egraph", |function, context, model| {
+                Engine { rules, target, model }.run(function, &lanes, context, writes_position && round == 0)
+            });
+            outcome.absorb(rewritten);
+            let mut has_changed = self.tidy() | rewritten.has_more_to_do;
+            self.run("dead-overwrite", dead_stores::run);
+            lanes = self.remove_dead_code();
+            let mut is_reshaped = self.restructure(&mut budget) | self.weigh("if-conversion", flatten::run);
+            is_reshaped |= self.has_loops() && self.run("split-alu-of-phi", split_alu::run);
+            if is_reshaped {
+                self.run("simplify", simplify::run);
+                (lanes, has_changed) = (self.remove_dead_code(), true);
+            }
+            if !has_changed {
                 break;
             }
         }
+        self.place();
+        outcome
     }
-    outcome
+
+    /// The last phases, which move code without giving rules anything new.
+    fn place(&mut self) {
+        let mut has_leftovers = false;
+        if self.has_loops() {
+            if self.run("peel-initial-break", peel::initial_break) {
+                self.run("simplify", simplify::run);
+                has_leftovers = true;
+            }
+            self.weigh("hoist", hoist::run);
+        }
+        self.weigh("sink", sink::run);
+        if self.run("invert-empty-then", branches::invert_empty_then) || has_leftovers {
+            self.remove_dead_code();
+        }
+    }
 }
 
-/// Runs the classical passes, and says whether they found something that rules could build on.
-fn tidy(function: &mut Function, private: &EntitySet<GlobalId>, context: &mut Context) -> bool {
-    let has_changed = promote::run(function, private, context)
-        | forward::run(function, context)
-        | simplify::run(function, context);
-    dead_stores::run(function, context);
-    has_changed
+/// Inlines calls, and then gives each function that remains to `work`.
+fn each_function(
+    module: &mut Module,
+    options: &Optimizer,
+    applied: &mut Applied,
+    mut work: impl FnMut(&mut Runner),
+) {
+    if applied.allows("inline") {
+        tracing::info_span!("phase", name = "inline").in_scope(|| inline::run(module, applied));
+        options.observe("inline", module);
+    }
+    let jobs = jobs(module);
+    let private = promote::entry_point_privates(module, &jobs.iter().map(|job| job.id).collect::<Vec<_>>());
+    let is_exact = options.float == FloatPolicy::Exact || has_hidden_invariants(module, &jobs);
+    for job in jobs {
+        let model = CostModel::new(options.target, job.stage);
+        work(&mut Runner { module, options, applied, private: &private, job, is_exact, model });
+    }
 }
 
-/// The estimated cost of a module on each of [`Target::ALL`].
+pub fn run(module: &mut Module, options: &Optimizer, applied: &mut Applied) -> Result<Outcome, Error> {
+    if !options.specialization.is_empty() && applied.allows("specialize") {
+        applied.add("specialize", specialize::freeze(module, &options.specialization, Others::StayOpen)?);
+        options.observe("specialize", module);
+    }
+    let mut outcome = Outcome::default();
+    each_function(module, options, applied, |runner| outcome.absorb(runner.optimize()));
+    Ok(outcome)
+}
+
+/// The estimated cost of a module on each of [`Target::ALL`], after what any driver does first.
 pub fn costs(mut module: Module) -> [f64; 4] {
-    let applied = &mut Applied::default();
-    let (jobs, _) = prepare(&mut module, applied);
-    Target::ALL.map(|target| {
-        let measure = |(job, lanes): &(Job, LiveLanes)| {
-            let context = &mut Context {
-                declarations: &mut module.declarations,
-                env: job.env,
-                is_exact: true,
-                applied,
-            };
-            egraph::measure(&module.functions[job.id], lanes, context, &mut CostModel::new(target, job.stage))
-        };
-        jobs.iter().map(measure).sum::<u64>() as f64 / INSTRUCTION as f64
-    })
+    let mut totals = [0; 4];
+    each_function(&mut module, &Optimizer::new(Target::default()), &mut Applied::default(), |runner| {
+        runner.tidy();
+        let (lanes, stage) = (runner.remove_dead_code(), runner.job.stage);
+        for (total, target) in totals.iter_mut().zip(Target::ALL) {
+            *total += runner.work(|function, context, _| {
+                egraph::measure(function, &lanes, context, &mut CostModel::new(target, stage))
+            });
+        }
+    });
+    totals.map(|total| total as f64 / INSTRUCTION as f64)
 }

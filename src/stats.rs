@@ -31,18 +31,25 @@ pub struct Costs {
     pub after: f64,
 }
 
-/// Counts how often each rule or pass has shaped the output.
+/// Which passes may shape the output, and how often each pass or rule has.
 #[derive(Clone, Debug, Default)]
-pub struct Applied(pub hashbrown::HashMap<String, u32>);
+pub struct Applied {
+    pub counts: hashbrown::HashMap<String, u32>,
+    pub disabled: Vec<&'static str>,
+}
 
 impl Applied {
+    pub fn allows(&self, id: &str) -> bool {
+        !self.disabled.contains(&id)
+    }
+
     pub fn count(&mut self, id: &str) {
         self.add(id, 1);
     }
 
     pub fn add(&mut self, id: &str, times: u32) {
         if times > 0 {
-            *self.0.entry_ref(id).or_default() += times;
+            *self.counts.entry_ref(id).or_default() += times;
         }
     }
 }

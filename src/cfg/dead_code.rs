@@ -16,7 +16,6 @@ pub type LiveLanes = SecondaryMap<Value, LaneMask>;
 
 /// Gives the lanes that remain live.
 pub fn run(function: &mut Function, context: &mut Context) -> LiveLanes {
-    let _span = tracing::info_span!("dead_code").entered();
     let flow = Flow::of(function);
     let mut marker = Marker {
         function,
@@ -26,6 +25,7 @@ pub fn run(function: &mut Function, context: &mut Context) -> LiveLanes {
         constructs: SecondaryMap::new(),
         local_stores: HashMap::new(),
         pending: Vec::new(),
+        tells_lanes_apart: context.applied.allows("dead-channels"),
     };
     marker.mark_all();
     let Marker { lanes, constructs, .. } = marker;
@@ -36,6 +36,13 @@ pub fn run(function: &mut Function, context: &mut Context) -> LiveLanes {
     context.applied.add("dead-code", sweeper.removed);
     context.applied.add("dead-channels", sweeper.narrowed);
     function.body = body;
+    lanes
+}
+
+/// Takes every lane to be live.
+pub fn all_live(function: &Function) -> LiveLanes {
+    let mut lanes = LiveLanes::new();
+    function.values.iter().for_each(|(value, inst)| lanes[value] = inst.ty.all_lanes());
     lanes
 }
 
@@ -68,12 +75,14 @@ struct Marker<'a> {
     /// A store to a local variable matters only once something else uses the variable.
     local_stores: HashMap<Value, Vec<Value>>,
     pending: Vec<Value>,
+    tells_lanes_apart: bool,
 }
 
 impl Marker<'_> {
     fn mark(&mut self, value: Value, lanes: LaneMask) {
         if lanes & !self.lanes[value] != 0 {
-            self.lanes[value] |= lanes;
+            self.lanes[value] |=
+                if self.tells_lanes_apart { lanes } else { self.function[value].ty.all_lanes() };
             self.pending.push(value);
         }
     }

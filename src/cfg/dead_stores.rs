@@ -6,7 +6,6 @@ use crate::context::Context;
 use crate::ir::{Block, Declarations, ExitKind, Function, Kind, Stmt, Value};
 
 pub fn run(function: &mut Function, context: &mut Context) {
-    let _span = tracing::info_span!("dead_stores").entered();
     let mut body = std::mem::take(&mut function.body);
     let mut finder = Finder { function, declarations: context.declarations, removed: 0 };
     finder.block(&mut body, &[]);

@@ -8,18 +8,20 @@ use crate::ir::{Block, Builder, Function, Kind, Stmt, Value};
 /// The oldest facts are forgotten beyond this many, which keeps the pass linear.
 pub const MAX_FACTS: usize = 32;
 
+/// For facts from loads, and from stores.
+pub const IDS: [&str; 2] = ["load-reuse", "store-forwarding"];
+
 /// Says whether it replaced any load.
 pub fn run(function: &mut Function, context: &mut Context) -> bool {
-    let _span = tracing::info_span!("forward").entered();
     let mut body = std::mem::take(&mut function.body);
+    let is_allowed = IDS.map(|id| context.applied.allows(id));
     let builder = Builder::new(function, context.declarations);
-    let mut forwarder = Forwarder { builder, renames: Renames::default(), reused: 0, forwarded: 0 };
+    let mut forwarder = Forwarder { builder, renames: Renames::default(), is_allowed, counts: [0; 2] };
     forwarder.block(&mut body, Vec::new());
-    let Forwarder { reused, forwarded, .. } = forwarder;
+    let counts = forwarder.counts;
     function.body = body;
-    context.applied.add("load-reuse", reused);
-    context.applied.add("store-forwarding", forwarded);
-    reused + forwarded > 0
+    IDS.iter().zip(counts).for_each(|(id, count)| context.applied.add(id, count));
+    counts != [0; 2]
 }
 
 /// What a place is known to hold.
@@ -33,8 +35,8 @@ struct Fact {
 struct Forwarder<'a> {
     builder: Builder<'a>,
     renames: Renames,
-    reused: u32,
-    forwarded: u32,
+    is_allowed: [bool; 2],
+    counts: [u32; 2],
 }
 
 impl Forwarder<'_> {
@@ -57,19 +59,22 @@ impl Forwarder<'_> {
 
     fn recall(&mut self, facts: &[Fact], place: &Place) -> Option<Value> {
         let (function, declarations) = (&*self.builder.function, &*self.builder.declarations);
-        let (fact, path) = facts.iter().rev().find_map(|fact| {
-            let (mut ty, mut path) = (function[fact.value].ty, Vec::new());
-            for &index in fact.place.path_to(place)? {
-                let index = function.integer(index, declarations)?;
-                // A module that can only store narrow types cannot take their vectors apart.
-                ty = declarations
-                    .member(ty, index)
-                    .filter(|ty| ty.shape().is_none_or(|shape| shape.scalar.bits >= 32))?;
-                path.push(index as u32);
-            }
-            Some((fact, path))
-        })?;
-        *(if fact.is_stored { &mut self.forwarded } else { &mut self.reused }) += 1;
+        let (fact, path) =
+            facts.iter().rev().filter(|fact| self.is_allowed[usize::from(fact.is_stored)]).find_map(
+                |fact| {
+                    let (mut ty, mut path) = (function[fact.value].ty, Vec::new());
+                    for &index in fact.place.path_to(place)? {
+                        let index = function.integer(index, declarations)?;
+                        // A module that can only store narrow types cannot take their vectors apart.
+                        ty = declarations
+                            .member(ty, index)
+                            .filter(|ty| ty.shape().is_none_or(|shape| shape.scalar.bits >= 32))?;
+                        path.push(index as u32);
+                    }
+                    Some((fact, path))
+                },
+            )?;
+        self.counts[usize::from(fact.is_stored)] += 1;
         Some(path.into_iter().fold(fact.value, |whole, index| self.builder.extract(whole, index)))
     }
 

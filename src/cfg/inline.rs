@@ -1,12 +1,12 @@
 //! Inlines calls, within a bound on growth.
 
-use super::exits;
+use super::copy::Copier;
+use super::{Renames, exits, walk};
 use crate::ir::{
-    Args, Block, Branch, Builder, Declarations, Exit, ExitKind, FuncId, Function, Inst, Kind, Loop,
-    MAX_NESTING, Module, Number, Op, Stmt, Type, Value, spv,
+    Block, Branch, Builder, Declarations, Exit, ExitKind, FuncId, Function, Inst, Kind, MAX_NESTING, Module,
+    Number, Stmt, Type, Value, spv,
 };
 use crate::stats::Applied;
-use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 
 /// Inlining may add this many times the module's instructions, and [`FREE_GROWTH`] more. Then calls remain.
@@ -15,7 +15,6 @@ const FREE_GROWTH: usize = 5_000;
 
 /// Inlines every call that the bounds allow.
 pub fn run(module: &mut Module, applied: &mut Applied) {
-    let _span = tracing::info_span!("inline").entered();
     let order = module.live_functions();
     let inlined = choose(module, &order);
     if inlined.is_empty() {
@@ -28,8 +27,16 @@ pub fn run(module: &mut Module, applied: &mut Applied) {
         let mut function = std::mem::replace(&mut module.functions[id], Function::new(Type::Void));
         let mut body = std::mem::take(&mut function.body);
         let builder = Builder::new(&mut function, &mut module.declarations);
-        let mut inliner = Inliner { builder, functions: &module.functions, inlined: &inlined, applied };
-        body.for_each_block_mut(&mut |block| inliner.expand_calls(block));
+        let mut inliner = Inliner {
+            builder,
+            functions: &module.functions,
+            inlined: &inlined,
+            applied,
+            results: Renames::default(),
+        };
+        inliner.block(&mut body);
+        let results = inliner.results;
+        walk::replace_uses(&mut body, &mut function, |value| results.get(value));
         function.body = body;
         module.functions[id] = function;
     }
@@ -109,41 +116,41 @@ struct Inliner<'a> {
     functions: &'a PrimaryMap<FuncId, Function>,
     inlined: &'a EntitySet<FuncId>,
     applied: &'a mut Applied,
-}
-
-/// One copy of a callee.
-struct Instance<'a> {
-    callee: &'a Function,
-    copies: SecondaryMap<Value, PackedOption<Value>>,
+    /// The value that stands for each call's result.
+    results: Renames,
 }
 
 impl Inliner<'_> {
-    fn expand_calls(&mut self, block: &mut Block) {
-        for stmt in std::mem::take(&mut block.stmts) {
-            match stmt {
-                Stmt::Inst(value) => self.place(value),
-                _ => self.builder.stmts.push(stmt),
-            }
-        }
-        block.stmts = std::mem::take(&mut self.builder.stmts);
+    fn block(&mut self, block: &mut Block) {
+        let outer = std::mem::take(&mut self.builder.stmts);
+        self.append(std::mem::take(&mut block.stmts));
+        block.stmts = std::mem::replace(&mut self.builder.stmts, outer);
     }
 
-    /// Appends an instruction of the caller. A call becomes the callee's body and a copy of its result.
-    fn place(&mut self, value: Value) {
-        let (callee, args) = match self.builder.function[value] {
-            Inst { kind: Kind::Call(callee), ref args, .. } if self.inlined.contains(callee) => {
-                (callee, args.clone())
+    fn append(&mut self, stmts: Vec<Stmt>) {
+        for mut stmt in stmts {
+            if let Stmt::Inst(value) = stmt
+                && let Kind::Call(callee) = self.builder.function[value].kind
+                && self.inlined.contains(callee)
+            {
+                crate::deeper(|| self.expand(value, callee));
+                continue;
             }
-            _ => return self.builder.stmts.push(Stmt::Inst(value)),
-        };
-        self.applied.count("inline");
-        let callee = &self.functions[callee];
-        let mut instance = Instance { callee, copies: SecondaryMap::with_capacity(callee.values.len()) };
-        for (&(param, _), &arg) in callee.params.iter().zip(&args) {
-            instance.copies[param] = self.builder.keeping_nonuniform(arg, callee[param].flags).into();
+            stmt.blocks_mut().iter_mut().for_each(|inner| self.block(inner));
+            self.builder.stmts.push(stmt);
         }
-        let exit = crate::deeper(|| self.copy_stmts(&mut instance, &callee.body));
-        let mut result = exit.args.first().copied();
+    }
+
+    fn expand(&mut self, call: Value, callee: FuncId) {
+        self.applied.count("inline");
+        let (callee, mut copier) =
+            (&self.functions[callee], Copier::new(Some(&self.functions[callee]), &[], &[]));
+        for (&(param, _), arg) in callee.params.iter().zip(self.builder.function[call].args.clone()) {
+            copier.set(param, self.builder.keeping_nonuniform(self.results.get(arg), callee[param].flags));
+        }
+        let Block { stmts, exit } = copier.block(self.builder.function, &callee.body);
+        self.append(stmts);
+        let mut result = exit.args.first().map(|&result| self.results.get(result));
         if exit.kind != ExitKind::Return {
             // The callee never comes back. Simplification drops what follows.
             let always = self.builder.number(Number::boolean(true));
@@ -153,71 +160,8 @@ impl Inliner<'_> {
             result = (callee.result != Type::Void).then(|| self.builder.function.undef(callee.result));
         }
         if let Some(result) = result {
-            let copy = &mut self.builder.function[value];
-            (copy.kind, copy.args) = (Kind::Pure(Op::Copy), Args::from_slice(&[result]));
-            self.builder.stmts.push(Stmt::Inst(value));
+            let result = self.builder.keeping_nonuniform(result, self.builder.function[call].flags);
+            self.results.set(call, result);
         }
-    }
-
-    fn value(&mut self, instance: &mut Instance, value: Value) -> Value {
-        instance.copies[value].expand().unwrap_or_else(|| {
-            let copy =
-                self.builder.function.free_value(instance.callee[value].kind, instance.callee[value].ty);
-            instance.copies[value] = copy.into();
-            copy
-        })
-    }
-
-    fn values<C: FromIterator<Value>>(&mut self, instance: &mut Instance, values: &[Value]) -> C {
-        values.iter().map(|&value| self.value(instance, value)).collect()
-    }
-
-    fn define(&mut self, instance: &mut Instance, value: Value) -> Value {
-        let inst = &instance.callee[value];
-        let args = self.values(instance, &inst.args);
-        let copy = self.builder.function.add(Inst { args, ..*inst });
-        if let Some(decorations) = instance.callee.decorations.get(&value) {
-            self.builder.function.decorations.insert(copy, decorations.clone());
-        }
-        instance.copies[value] = copy.into();
-        copy
-    }
-
-    fn phis(&mut self, instance: &mut Instance, phis: &[Value]) -> Vec<Value> {
-        phis.iter().map(|&phi| self.define(instance, phi)).collect()
-    }
-
-    fn copy_block(&mut self, instance: &mut Instance, block: &Block) -> Block {
-        let outer = std::mem::take(&mut self.builder.stmts);
-        let exit = self.copy_stmts(instance, block);
-        Block { stmts: std::mem::replace(&mut self.builder.stmts, outer), exit }
-    }
-
-    fn copy_stmts(&mut self, instance: &mut Instance, block: &Block) -> Exit {
-        for stmt in &block.stmts {
-            let copy = match stmt {
-                Stmt::Inst(value) => {
-                    let copy = self.define(instance, *value);
-                    self.place(copy);
-                    continue;
-                }
-                Stmt::Branch(branch) => Stmt::from(Branch {
-                    selector: self.value(instance, branch.selector),
-                    cases: branch.cases.clone(),
-                    arms: branch.arms.iter().map(|arm| self.copy_block(instance, arm)).collect(),
-                    results: self.phis(instance, &branch.results),
-                    control: branch.control,
-                }),
-                Stmt::Loop(repeat) => Stmt::from(Loop {
-                    inits: self.values(instance, &repeat.inits),
-                    params: self.phis(instance, &repeat.params),
-                    body: self.copy_block(instance, &repeat.body),
-                    results: self.phis(instance, &repeat.results),
-                    control: repeat.control.clone(),
-                }),
-            };
-            self.builder.stmts.push(copy);
-        }
-        Exit { kind: block.exit.kind, args: self.values(instance, &block.exit.args) }
     }
 }

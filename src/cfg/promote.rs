@@ -30,7 +30,6 @@ pub fn entry_point_privates(module: &Module, live: &[FuncId]) -> EntitySet<Globa
 
 /// Promotes local variables and the globals in `private`. Says whether there were any to promote.
 pub fn run(function: &mut Function, private: &EntitySet<GlobalId>, context: &mut Context) -> bool {
-    let _span = tracing::info_span!("promote").entered();
     let split = Split::of(function, context.declarations, private);
     let mut survey = Survey::default();
     survey.block(&function.body, function, context.declarations, &split);

@@ -6,9 +6,11 @@ use crate::ir::{Block, Branch, ConstId, Exit, ExitKind, Flags, Function, Kind, L
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
+pub const IDS: [&str; 6] =
+    ["const-fold", "select-undef", "constant-branch", "trivial-phi", "loop-terminator", "single-trip-loop"];
+
 /// Says whether it removed a branch or a phi, which may give the rules more to do.
 pub fn run(function: &mut Function, context: &mut Context) -> bool {
-    let _span = tracing::info_span!("simplify").entered();
     let mut body = std::mem::take(&mut function.body);
     let (renames, defined_at) = (Renames::default(), SecondaryMap::with_capacity(function.values.len()));
     let mut simplifier = Simplifier { function, context, renames, defined_at, now: 0, has_changed: false };
@@ -91,7 +93,10 @@ impl Simplifier<'_, '_> {
             Op::Copy if ty.shape().is_none() && !inst.flags.contains(Flags::NONUNIFORM) => {
                 return Some(first);
             }
-            Op::Select if kind(1) == Kind::Undef || kind(2) == Kind::Undef => {
+            Op::Select
+                if (kind(1) == Kind::Undef || kind(2) == Kind::Undef)
+                    && self.context.applied.allows("select-undef") =>
+            {
                 self.context.applied.count("select-undef");
                 return Some(inst.args[if kind(1) == Kind::Undef { 2 } else { 1 }]);
             }
@@ -129,17 +134,19 @@ impl Simplifier<'_, '_> {
             let loses_mark = |value: Value| {
                 (self.function[phi].flags - self.function[value].flags).contains(Flags::NONUNIFORM)
             };
-            keep.push(first.is_some_and(|first| {
+            let has_undef = first.is_some() && inputs().any(|input| Some(input) != first);
+            let id = if has_undef { "select-undef" } else { "trivial-phi" };
+            let is_needed = first.is_some_and(|first| {
                 !is_early(first) || loses_mark(first) || defined.any(|other| other != first)
-            }));
+            });
+            keep.push(is_needed || !self.context.applied.allows(id));
             if keep[at] {
                 self.defined_at[phi] = self.now;
                 continue;
             }
-            let has_undef = first.is_some() && inputs().any(|input| Some(input) != first);
             let value = first.unwrap_or_else(|| self.function.undef(self.function[phi].ty));
             self.renames.set(phi, value);
-            self.note(if has_undef { "select-undef" } else { "trivial-phi" });
+            self.note(id);
         }
         retain_flagged(phis, &keep);
         keep
@@ -150,7 +157,9 @@ impl Simplifier<'_, '_> {
         branch.selector = self.renames.get(branch.selector);
         let selector = self.function.integer(branch.selector, self.context.declarations);
         let is_decided = branch.arms.len() == 1 || self.function[branch.selector].kind == Kind::Undef;
-        if let Some(selector) = selector.or(is_decided.then_some(0)) {
+        if let Some(selector) =
+            selector.or(is_decided.then_some(0)).filter(|_| self.context.applied.allows("constant-branch"))
+        {
             self.note("constant-branch");
             let arm = branch.arms.swap_remove(branch.arm_for(selector));
             let exit = self.splice(arm, out);
@@ -160,7 +169,10 @@ impl Simplifier<'_, '_> {
         branch.arms.iter_mut().for_each(|arm| self.block(arm));
         let yields = |arm: &&Block| arm.exit.kind == ExitKind::Yield;
         let yielding = branch.arms.iter().filter(yields).count();
-        if yielding < 2 && self.function[branch.selector].ty == Type::BOOL {
+        if yielding < 2
+            && self.function[branch.selector].ty == Type::BOOL
+            && self.context.applied.allows("loop-terminator")
+        {
             // The arm that carries on moves out, so that its values need no phis.
             let rank = |arm: &Block| (arm.exit.kind == ExitKind::Yield, arm.exit.kind == ExitKind::Continue);
             let side = usize::from(rank(&branch.arms[1]) >= rank(&branch.arms[0]));
@@ -196,7 +208,11 @@ impl Simplifier<'_, '_> {
         self.block(body);
         let (repeats, breaks) =
             (!own_edges(body, ExitKind::Continue).is_empty(), own_edges(body, ExitKind::Break));
-        if !repeats && params.is_empty() && breaks.len() == usize::from(body.exit.kind == ExitKind::Break) {
+        if !repeats
+            && self.context.applied.allows("single-trip-loop")
+            && params.is_empty()
+            && breaks.len() == usize::from(body.exit.kind == ExitKind::Break)
+        {
             self.note("single-trip-loop");
             out.append(&mut body.stmts);
             return self.fall_out(std::mem::take(&mut body.exit), ExitKind::Break, results);

@@ -4,6 +4,7 @@ use super::files;
 use anyhow::{Context, Result, ensure};
 use shaderegg::rules::RuleSet;
 use shaderegg::{FloatPolicy, Optimizer, Target};
+use std::io::Write;
 use std::path::PathBuf;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -26,10 +27,45 @@ pub struct Options {
     /// Start with no rules
     #[arg(long)]
     no_builtin_rules: bool,
+    /// Freeze a specialisation constant
+    #[arg(long, value_name = "ID=VALUE", value_parser = specialization)]
+    spec_const: Vec<(u32, String)>,
+    /// Switch off a pass or a rule
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    disable: Vec<String>,
+    /// Print the IR to standard error each time that this phase has run
+    #[arg(long, value_name = "PHASE", value_delimiter = ',', value_parser = phases())]
+    print_after: Vec<String>,
+}
+
+fn phases() -> clap::builder::PossibleValuesParser {
+    ["all"].iter().chain(Optimizer::PHASES).copied().into()
+}
+
+fn specialization(text: &str) -> Result<(u32, String)> {
+    let (id, value) = text.split_once('=').context("expected ID=VALUE, as in 3=true")?;
+    Ok((id.trim().parse().context("the id is not a number")?, value.trim().to_owned()))
 }
 
 impl Options {
     pub fn optimizer(&self, target: Target) -> Result<Optimizer> {
+        let mut optimizer = self.with_rules(target)?;
+        for (id, value) in &self.spec_const {
+            optimizer = optimizer.specialize(*id, value);
+        }
+        for name in &self.disable {
+            optimizer = optimizer.disable(name)?;
+        }
+        let shown = self.print_after.clone();
+        Ok(optimizer.after_each_phase(move |phase, module| {
+            if shown.iter().any(|name| name == phase || name == "all") {
+                // A closed pipe only means that the reader has seen enough.
+                _ = std::io::stderr().write_all(format!("; after {phase}\n{module}\n").as_bytes());
+            }
+        }))
+    }
+
+    fn with_rules(&self, target: Target) -> Result<Optimizer> {
         let optimizer = Optimizer::new(target).float(match self.float {
             Float::Vulkan => FloatPolicy::Vulkan,
             Float::Exact => FloatPolicy::Exact,

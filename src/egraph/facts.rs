@@ -92,6 +92,7 @@ impl Analysis<Node> for Analyser<'_, '_> {
         };
         match node.head {
             Head::Leaf { is_uniform, .. } => facts.is_uniform = is_uniform,
+            Head::Edge { .. } | Head::FirstTrip => facts.is_uniform = false,
             Head::Const(constant) => {
                 (facts.constant, facts.heads) = (Some(constant), pattern::CONSTANT_HEAD);
                 if let Some(number) = egraph.analysis.number(&facts) {

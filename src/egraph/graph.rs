@@ -3,7 +3,7 @@
 use super::extract::Choice;
 use super::facts::{self, Analyser, EGraph, Facts};
 use super::matcher::{Match, Matcher, may_match};
-use super::node::{Head, Node};
+use super::node::{Head, Node, Time};
 use crate::Target;
 use crate::context::{Context, float_width};
 use crate::ir::{Constant, Flags, Number, Op, Type};
@@ -37,6 +37,8 @@ pub struct Graph<'a, 'c, 'r> {
     is_one_way: bool,
     /// The classes that have gained nodes.
     pub changed: Vec<Id>,
+    /// The condition of the `if` that joins at each time.
+    pub conditions: hashbrown::HashMap<Time, Id>,
     pub has_choices: bool,
     pub steps: usize,
 }
@@ -52,6 +54,7 @@ impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
             replacements_left: 0,
             is_one_way: false,
             changed: Vec::new(),
+            conditions: hashbrown::HashMap::new(),
             has_choices: false,
             steps: 0,
         }
@@ -67,11 +70,7 @@ impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
 
     /// Whether an operation on these operands must stay behind its guard.
     pub fn needs_anchor(&self, op: Op, operands: &[Id]) -> bool {
-        let is_safe_divisor = |divisor: &Number| {
-            divisor.lanes.iter().all(|&lane| lane != 0 && lane != divisor.shape.scalar.mask())
-        };
-        let divides = matches!(op, Op::UDiv | Op::SDiv | Op::UMod | Op::SRem | Op::SMod);
-        op.can_trap() && !(divides && self.number(operands[1]).is_some_and(is_safe_divisor))
+        op.can_trap() && !op.is_total(operands.get(1).and_then(|&divisor| self.number(divisor)))
     }
 
     /// The class of an operation, after constant folding and every rule that replaces it.
@@ -131,7 +130,7 @@ impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
         let holds = found.rule.conditions.iter().all(|condition| instance::holds(condition, &instance));
         let result = holds.then(|| instance::build(&found.rule.right, Some(ty), &mut instance)).flatten();
         self.depth -= 1;
-        result.filter(|&id| self.facts(id).ty == ty)
+        result.filter(|&id| self.facts(id).ty == ty && self.edge(id).is_none())
     }
 
     /// Applies the rules that match at a node of the graph.
@@ -236,7 +235,11 @@ impl Bindings for Instance<'_, '_, '_, '_> {
                 node.flags &= Flags::MEDIUMP;
             }
         }
-        if graph.needs_anchor(op, operands) {
+        if op.is_phi() {
+            node.anchor = graph.join_for(op, operands, marks.anchor)?;
+        } else if operands.iter().any(|&id| graph.edge(id).is_some()) {
+            return None;
+        } else if graph.needs_anchor(op, operands) {
             // Only a guard that the pattern matched can vouch for it.
             node.anchor = Some(marks.anchor).filter(|&anchor| anchor != 0)?;
         }

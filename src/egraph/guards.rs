@@ -52,7 +52,12 @@ pub fn mark(function: &mut Function, declarations: &Declarations, flow: &Flow) {
             sensitive.extend(function[value].args.iter().copied().chain(flow.phi_inputs(value)));
         }
     }
-    for value in guarded.iter() {
+    guard(function, guarded.iter());
+}
+
+/// Marks the float arithmetic among `values`.
+pub fn guard(function: &mut Function, values: impl Iterator<Item = Value>) {
+    for value in values {
         if let Kind::Pure(op) = function[value].kind
             && float_width(op, function[value].ty, function[function[value].args[0]].ty).is_some()
         {

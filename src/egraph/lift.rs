@@ -3,11 +3,13 @@
 use super::facts;
 use super::graph::Graph;
 use super::node::{Head, Node, Operands, Time};
+use super::ranges::Range;
 use super::slice::Scope;
-use crate::cfg::alias;
 use crate::cfg::dead_code::LiveLanes;
+use crate::cfg::{alias, induction, walk};
 use crate::ir::{
-    Block, ConstructId, Effect, ExitKind, Flags, Function, Kind, LaneMask, Loop, Op, Stmt, Type, Value, spv,
+    Block, Branch, ConstructId, Effect, ExitKind, Flags, Function, Kind, LaneMask, Loop, Op, Stmt, Type,
+    Value, spv,
 };
 use crate::target::Cost;
 use cranelift_entity::{EntityRef, SecondaryMap};
@@ -25,8 +27,10 @@ pub struct Lifted {
     pub roots: Vec<(Id, LaneMask)>,
     /// The nodes that stay in the function whatever is chosen.
     pub prepaid: Vec<Id>,
-    /// The time at which each branch and loop starts.
-    pub starts: Vec<Time>,
+    /// The phi that each lifted phi node stands for.
+    pub phis: HashMap<Id, Value>,
+    /// The branch or loop whose phis stand at each time.
+    pub joins: HashMap<Time, ConstructId>,
     /// How often the code at each time is taken to run.
     pub weights: Vec<Cost>,
     /// The sum of the weights of loads, stores, calls and intrinsics.
@@ -57,6 +61,7 @@ struct Lifter<'l, 'a, 'c, 'r> {
     /// When the current run of straight code began.
     region: Time,
     depth: u32,
+    constructs: usize,
 }
 
 pub fn run(graph: &mut Graph, function: &Function, lanes: &LiveLanes, scope: Scope) -> Lifted {
@@ -77,6 +82,7 @@ pub fn run(graph: &mut Graph, function: &Function, lanes: &LiveLanes, scope: Sco
         block: 0,
         region: 0,
         depth: 0,
+        constructs: 0,
     };
     lifter.block(&function.body, &[], None);
     lifter.lifted
@@ -132,13 +138,80 @@ impl Lifter<'_, '_, '_, '_> {
         }
     }
 
-    fn define_phis(&mut self, phis: &[Value]) {
+    /// Starts a join. If it has two `edges`, its phis are nodes of `op` that choose by `selector`.
+    fn define_phis(
+        &mut self,
+        id: ConstructId,
+        phis: &[Value],
+        edges: Option<(Op, Option<Value>, [&[Value]; 2])>,
+    ) {
         self.region = self.tick();
-        for &phi in phis {
-            if self.scope.lifts(phi) {
-                self.leaf(phi, self.region, false);
+        let (anchor, scope) = (self.region, self.scope);
+        for (at, &phi) in phis.iter().enumerate().filter(|&(_, &phi)| scope.lifts(phi)) {
+            let inst = &self.function[phi];
+            let Some((op, selector, edges)) =
+                edges.filter(|_| inst.ty.shape().is_some() && !inst.flags.contains(Flags::NONUNIFORM))
+            else {
+                self.leaf(phi, anchor, false);
+                continue;
+            };
+            let opaque = |graph: &mut Graph, head: Head, ty: Type| {
+                graph.egraph.add(Node { anchor, ..Node::new(head, ty, &[]) })
+            };
+            let selector = match selector {
+                Some(condition) => self.class(condition),
+                None => opaque(self.graph, Head::FirstTrip, Type::BOOL),
+            };
+            self.graph.conditions.insert(anchor, selector);
+            self.lifted.joins.insert(anchor, id);
+            let [first, second] = [0, 1].map(|side: u8| match edges[usize::from(side)][at] {
+                input if matches!(self.function[input].kind, Kind::Const(_)) => self.class(input),
+                _ => opaque(self.graph, Head::Edge { phi, side }, inst.ty),
+            });
+            let node = Node { anchor, ..Node::new(Head::Op(op), inst.ty, &[selector, first, second]) };
+            let class = self.graph.add(node.clone());
+            if *self.graph.egraph.id_to_node(class) == node {
+                self.lifted.phis.entry(class).or_insert(phi);
+            }
+            self.lifted.classes[phi] = Some(class);
+        }
+    }
+
+    fn branch(&mut self, id: ConstructId, branch: &Branch, within: Option<&Loop>) {
+        if self.scope.rewrites_selector(id) {
+            self.root(branch.selector, 1);
+        }
+        branch.arms.iter().for_each(|arm| self.block(arm, &branch.results, within));
+        let is_if = self.function[branch.selector].ty == Type::BOOL
+            && branch.arms.iter().all(|arm| arm.exit.kind == ExitKind::Yield);
+        let edges = is_if
+            .then(|| (Op::IfPhi, Some(branch.selector), [0, 1].map(|side| &branch.arms[side].exit.args[..])));
+        self.define_phis(id, &branch.results, edges);
+    }
+
+    fn repetition(&mut self, id: ConstructId, repeat: &Loop) {
+        self.feed(&repeat.params, &repeat.inits);
+        self.depth += 1;
+        let is_simple = walk::is_simple(repeat);
+        self.define_phis(
+            id,
+            &repeat.params,
+            is_simple.then_some((Op::LoopPhi, None, [&repeat.inits[..], &repeat.body.exit.args])),
+        );
+        let declarations = &*self.graph.egraph.analysis.context.declarations;
+        for (counter, low, high) in if is_simple {
+            induction::counter_ranges(repeat, self.function, declarations)
+        } else {
+            Vec::new()
+        } {
+            if let Some(class) = self.lifted.classes[counter] {
+                let range = &mut self.graph.egraph[class].data.range;
+                *range = range.merged(Range::Int { low, high, possible: u64::MAX });
             }
         }
+        self.block(&repeat.body, &[], Some(repeat));
+        self.depth -= 1;
+        self.define_phis(id, &repeat.results, None);
     }
 
     /// The class of a dominating instance, or else the one that `make` gives.
@@ -228,21 +301,13 @@ impl Lifter<'_, '_, '_, '_> {
                 }
                 continue;
             }
-            let (id, start) = (ConstructId::new(self.lifted.starts.len()), self.tick());
-            self.lifted.starts.push(start);
-            if let Stmt::Branch(branch) = stmt {
-                if self.scope.rewrites_selector(id) {
-                    self.root(branch.selector, 1);
-                }
-                branch.arms.iter().for_each(|arm| self.block(arm, &branch.results, within));
-            } else if let Stmt::Loop(repeat) = stmt {
-                self.feed(&repeat.params, &repeat.inits);
-                self.depth += 1;
-                self.define_phis(&repeat.params);
-                self.block(&repeat.body, &[], Some(repeat));
-                self.depth -= 1;
+            let id = ConstructId::new(self.constructs);
+            self.constructs += 1;
+            match stmt {
+                Stmt::Branch(branch) => self.branch(id, branch, within),
+                Stmt::Loop(repeat) => self.repetition(id, repeat),
+                Stmt::Inst(_) => {}
             }
-            self.define_phis(stmt.results());
         }
         match fed_by(
             block.exit.kind,

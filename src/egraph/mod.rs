@@ -11,6 +11,7 @@ mod guards;
 mod lift;
 mod matcher;
 mod node;
+mod phis;
 mod place;
 mod ranges;
 mod saturate;
@@ -43,32 +44,49 @@ impl Outcome {
     }
 }
 
+/// Whether a function needs [`Engine::run`] to take its position first.
+pub fn writes_position(function: &Function, context: &Context) -> bool {
+    Slice::of_position(function, context.declarations, &Flow::of(function)).is_some()
+}
+
 /// What to rewrite with, and what for.
 pub struct Engine<'r> {
     pub rules: &'r RuleSet,
     pub target: Target,
-    pub model: CostModel,
+    pub model: &'r mut CostModel,
 }
 
 impl Engine<'_> {
-    /// Rewrites a function that holds no dead code, and leaves dead code behind.
-    pub fn run(&mut self, function: &mut Function, lanes: &LiveLanes, context: &mut Context) -> Outcome {
-        let _span = tracing::info_span!("egraph").entered();
+    /// Rewrites a function whose live lanes are `lanes`, and leaves dead code behind.
+    ///
+    /// Shaders that compute one position must agree on it, whatever else they compute. `takes_position`
+    /// therefore rewrites it in a graph of its own, and guards the result against later runs.
+    pub fn run(
+        &mut self,
+        function: &mut Function,
+        lanes: &LiveLanes,
+        context: &mut Context,
+        takes_position: bool,
+    ) -> Outcome {
         let flow = Flow::of(function);
         guards::mark(function, context.declarations, &flow);
-        let Some(position) = Slice::of_position(function, context.declarations, &flow) else {
+        let position = |function: &Function, context: &Context| {
+            Slice::of_position(function, context.declarations, &Flow::of(function))
+        };
+        let Some(slice) = takes_position.then(|| position(function, context)).flatten() else {
             return self.rewrite(function, lanes, Scope::Everything, context);
         };
-        // Shaders that compute one position must agree on it, whatever else they compute.
-        let mut outcome = self.rewrite(function, lanes, Scope::Within(&position), context);
-        let lanes = dead_code::run(function, context);
-        let position = Slice::of_position(function, context.declarations, &Flow::of(function));
+        let mut outcome = self.rewrite(function, lanes, Scope::Within(&slice), context);
+        let (lanes, slice) = (dead_code::run(function, context), position(function, context));
         outcome.absorb(self.rewrite(
             function,
             &lanes,
-            position.as_ref().map_or(Scope::Everything, Scope::Outside),
+            slice.as_ref().map_or(Scope::Everything, Scope::Outside),
             context,
         ));
+        if let Some(slice) = position(function, context) {
+            guards::guard(function, slice.values.iter().filter(|&(_, &is_in)| is_in).map(|(value, _)| value));
+        }
         outcome
     }
 
@@ -86,7 +104,7 @@ impl Engine<'_> {
         if stop_reason == StopReason::Contradiction {
             return outcome;
         }
-        let choice = extract::run(&graph, &lifted, &mut self.model);
+        let choice = extract::run(&graph, &lifted, self.model);
         outcome.has_more_to_do = choice.uses_replacement;
         let applied = graph.applied(&choice);
         place::run(function, &graph, &lifted, &choice, scope);

@@ -18,6 +18,13 @@ pub enum Head {
         is_uniform: bool,
     },
     Op(Op),
+    /// The input of a phi on its first or second edge.
+    Edge {
+        phi: Value,
+        side: u8,
+    },
+    /// Whether a loop is on its first trip.
+    FirstTrip,
     /// Its operand may stand in for this class, but not the reverse. The number keeps each one distinct.
     Replacement(u32),
 }

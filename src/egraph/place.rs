@@ -1,16 +1,17 @@
 //! Puts the chosen nodes back among the skeleton.
 //!
 //! A class is computed where the input first computed it, or else just before its first reader, so the
-//! input's order survives. It moves out of each loop that it does not depend on. Work is shared only
-//! under a dominating instance, and so no arm gains work that it did not have.
+//! input's order survives. Work is shared only under a dominating instance, so no arm gains work that it
+//! did not have.
 
 use super::extract::Choice;
 use super::graph::Graph;
 use super::lift::{Lifted, fed_by};
-use super::node::{Head, Time};
+use super::node::{Head, Node};
+use super::phis::{self, Input, NewPhi};
 use super::slice::Scope;
 use crate::cfg::Renames;
-use crate::ir::{Args, Block, ConstructId, Flags, Function, Inst, Kind, LocationId, Stmt, Type, Value};
+use crate::ir::{Args, Block, ConstructId, Flags, Function, Inst, Kind, LocationId, Op, Stmt, Type, Value};
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, SecondaryMap};
 use egg::Id;
@@ -37,8 +38,11 @@ struct Placer<'p, 'a, 'c, 'r> {
     scope: Scope<'p>,
     open: Vec<OpenBlock>,
     serials: u32,
-    /// For each open loop: when it starts, and the level of the block that holds it.
-    loops: Vec<(Time, u32)>,
+    /// Each open loop, and the level of the block that holds it.
+    loops: Vec<(ConstructId, u32)>,
+    new_phis: Vec<NewPhi>,
+    /// The phi that was made for each node of a rule's.
+    made: HashMap<Id, Value>,
     constructs: usize,
     values: Vec<PackedOption<Value>>,
     sites: SecondaryMap<Value, Site>,
@@ -61,6 +65,8 @@ pub fn run(function: &mut Function, graph: &Graph, lifted: &Lifted, choice: &Cho
         open: Vec::new(),
         serials: 0,
         loops: Vec::new(),
+        new_phis: Vec::new(),
+        made: HashMap::new(),
         constructs: 0,
         values: vec![None.into(); graph.egraph.nodes().len()],
         numbering: HashMap::new(),
@@ -68,6 +74,8 @@ pub fn run(function: &mut Function, graph: &Graph, lifted: &Lifted, choice: &Cho
         location: None.into(),
     };
     placer.block(&mut body, &[], [&[], &[]]);
+    placer.new_phis.sort_by_key(|new| new.construct);
+    phis::attach(&mut body, &mut &placer.new_phis[..], &mut 0);
     function.body = body;
 }
 
@@ -77,8 +85,10 @@ impl Placer<'_, '_, '_, '_> {
         self.open.get(site.level as usize).is_some_and(|block| block.serial == site.serial)
     }
 
-    fn available(&self, class: Id) -> Option<Value> {
-        self.values[usize::from(class)].expand().filter(|&value| self.is_in_scope(value))
+    fn available(&self, class: Id, level: u32) -> Option<Value> {
+        self.values[usize::from(class)]
+            .expand()
+            .filter(|&value| self.is_in_scope(value) && self.sites[value].level <= level)
     }
 
     /// Appends a pure instruction to an open block, unless an equal one is in scope.
@@ -86,7 +96,11 @@ impl Placer<'_, '_, '_, '_> {
         if !matches!(self.scope, Scope::Everything) {
             let Inst { kind, ty, flags, args, .. } = self.function[value].clone();
             let key = (kind, ty, flags, args);
-            if let Some(&equal) = self.numbering.get(&key).filter(|&&equal| self.is_in_scope(equal)) {
+            if let Some(&equal) = self
+                .numbering
+                .get(&key)
+                .filter(|&&equal| self.is_in_scope(equal) && self.sites[equal].level <= level)
+            {
                 return equal;
             }
             self.numbering.insert(key, value);
@@ -97,36 +111,51 @@ impl Placer<'_, '_, '_, '_> {
         value
     }
 
-    /// The level of the block just outside every loop that starts after `ready`.
-    fn hoisted_level(&self, ready: Time) -> u32 {
-        let outermost = self.loops.get(self.loops.partition_point(|&(start, _)| start <= ready));
-        outermost.map_or(self.open.len() as u32 - 1, |&(_, level)| level)
+    /// The phi that a node stands for, which is made if a rule asked for it.
+    fn phi(&mut self, id: Id, node: &Node) -> Value {
+        if let Some(&phi) = self.lifted.phis.get(&id).or_else(|| self.made.get(&id)) {
+            return phi;
+        }
+        let construct = self.lifted.joins[&node.anchor];
+        // Any input that is no edge is a constant, or is computed just before the loop.
+        let level = self.loops.iter().find(|&&(open, _)| open == construct).map_or(0, |&(_, level)| level);
+        let inputs = [1, 2].map(|at| match self.graph.edge(node.operands[at]) {
+            Some(&Node { head: Head::Edge { phi, .. }, .. }) => Input::Like(phi),
+            _ => Input::Value(self.compute(self.graph.egraph.find(node.operands[at]), level)),
+        });
+        let phi = self.function.phi(node.ty);
+        self.new_phis.push(NewPhi { construct, phi, inputs });
+        *self.made.entry(id).or_insert(phi)
     }
 
-    /// The value of a class here, computing it and what it needs if that is not done yet.
-    fn compute(&mut self, root: Id) -> Value {
+    /// The value of a class at the end of the open block at `level`, computing it there if need be.
+    fn compute(&mut self, root: Id, level: u32) -> Value {
         let egraph = &self.graph.egraph;
         let mut pending = smallvec::SmallVec::<[Id; 16]>::from_slice(&[root]);
         while let Some(&class) = pending.last() {
-            if self.available(class).is_some() {
+            if self.available(class, level).is_some() {
                 pending.pop();
                 continue;
             }
-            let node = egraph.id_to_node(self.choice.node(class).expect("what is read has been chosen"));
+            let id = self.choice.node(class).expect("what is read has been chosen");
+            let node = egraph.id_to_node(id);
+            if node.op().is_some_and(Op::is_phi) {
+                self.values[usize::from(class)] = self.phi(id, node).into();
+                continue;
+            }
             let (operands, known) =
                 (node.operands.iter().map(|&operand| egraph.find(operand)), pending.len());
-            pending.extend(operands.clone().rev().filter(|&operand| self.available(operand).is_none()));
+            pending
+                .extend(operands.clone().rev().filter(|&operand| self.available(operand, level).is_none()));
             if pending.len() > known {
                 continue;
             }
-            let args: Args = operands.filter_map(|operand| self.available(operand)).collect();
+            let args: Args = operands.filter_map(|operand| self.available(operand, level)).collect();
             let value = match node.head {
                 Head::Const(constant) => self.function.free_value(Kind::Const(constant), node.ty),
                 Head::Leaf { value, .. } => value,
                 Head::Replacement(_) => args[0],
                 Head::Op(op) => {
-                    let hoisted = self.hoisted_level(self.graph.facts(class).ready);
-                    let level = args.iter().fold(hoisted, |level, &arg| level.max(self.sites[arg].level));
                     let inst = Inst {
                         kind: Kind::Pure(op),
                         ty: node.ty,
@@ -137,16 +166,19 @@ impl Placer<'_, '_, '_, '_> {
                     let value = self.function.add(inst);
                     self.append(value, level)
                 }
+                Head::Edge { .. } | Head::FirstTrip => unreachable!("only phis read these"),
             };
             self.values[usize::from(class)] = value.into();
         }
-        self.available(root).expect("just computed")
+        self.available(root, level).expect("just computed")
     }
 
     /// What the skeleton reads in the place of `value`.
     fn operand(&mut self, value: Value, is_rewritten: bool) -> Value {
         match self.lifted.classes[value] {
-            Some(class) if is_rewritten => self.compute(self.graph.egraph.find(class)),
+            Some(class) if is_rewritten => {
+                self.compute(self.graph.egraph.find(class), self.open.len() as u32 - 1)
+            }
             _ => self.renames.get(value),
         }
     }
@@ -178,7 +210,7 @@ impl Placer<'_, '_, '_, '_> {
         let class =
             self.lifted.classes[value].filter(|_| is_rewritten).map(|class| self.graph.egraph.find(class));
         if let Some(class) = class.filter(|&class| self.choice.node(class).is_some()) {
-            self.compute(class);
+            self.compute(class, level);
         }
     }
 
@@ -200,7 +232,7 @@ impl Placer<'_, '_, '_, '_> {
                 }
                 Stmt::Loop(repeat) => {
                     self.feed(Some(&repeat.params), &mut repeat.inits);
-                    self.loops.push((self.lifted.starts[id.index()], level));
+                    self.loops.push((id, level));
                     self.block(&mut repeat.body, &[], [&repeat.params, &repeat.results]);
                     self.loops.pop();
                 }

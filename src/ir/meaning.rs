@@ -29,6 +29,7 @@ pub trait Domain {
 pub fn is_primitive(op: Op) -> bool {
     use Op::*;
     op.is_lanewise()
+        && !op.is_phi()
         && !matches!(op, UGt | UGe | SGt | SGe | FGt | FGe | FUGt | FUGe | UClamp | SClamp | FClamp | NClamp)
         && !matches!(op, ISign | FSign | Step | Mix | SmoothStep | FRem | FMod | Radians | Degrees)
         || op == Bitcast
@@ -122,6 +123,7 @@ impl<D: Domain> Maths<'_, D> {
                 let rest = self.select(negative, minus, zero);
                 self.select(positive, plus, rest)
             }
+            LoopPhi | IfPhi => self.domain.primitive(Select, Scalar::BOOL, to, x),
             Step => {
                 let (below, zero, one) = (self.test(FLt, x[1], x[0]), self.number(0.0), self.number(1.0));
                 self.select(below, zero, one)

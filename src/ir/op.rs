@@ -243,6 +243,8 @@ operations! {
         Insert "insert" Signature::Insert, "The struct or array `a` with `b` at the constant index `c`.";
         Swizzle "swizzle" Signature::Swizzle, "The lanes of `a` that the constant vector `b` lists.";
         Splat "splat" Signature::Splat, "The scalar `a` in every lane.";
+        LoopPhi "loop-phi" Signature::Select, "In rules only: `b` on the first trip of the loop `a`, and then `c`.";
+        IfPhi "if-phi" Signature::Select, "In rules only: `b` or `c`, from the two arms of `if a`.";
     }
 }
 
@@ -277,6 +279,20 @@ impl Op {
         matches!(self, UDiv | SDiv | UMod | SRem | SMod | FToU | FToS | GetLane | SetLane)
     }
 
+    /// Whether it is safe to run on any operands, given its second if that is a constant.
+    pub fn is_total(self, second: Option<&super::Number>) -> bool {
+        use Op::*;
+        let is_safe = |divisor: &super::Number| {
+            divisor.lanes.iter().all(|&lane| lane != 0 && lane != divisor.shape.scalar.mask())
+        };
+        !self.can_trap() || matches!(self, UDiv | SDiv | UMod | SRem | SMod) && second.is_some_and(is_safe)
+    }
+
+    /// Whether it stands for a phi. These exist in the e-graph alone, and mean what a select does.
+    pub fn is_phi(self) -> bool {
+        matches!(self, Self::LoopPhi | Self::IfPhi)
+    }
+
     /// Whether it only moves bits, so that no float mode bears on it.
     pub fn is_move(self) -> bool {
         use Op::*;
@@ -292,6 +308,8 @@ impl Op {
                 | Transpose
                 | Bitcast
                 | Select
+                | LoopPhi
+                | IfPhi
         )
     }
 

@@ -49,6 +49,11 @@ pub enum Literal {
 }
 
 impl Literal {
+    /// Reads a literal as a rule file spells it.
+    pub fn parse(text: &str) -> Option<Self> {
+        super::parse::literal(text)
+    }
+
     /// Its bits as a scalar of this type, if it can be one.
     pub fn lane(self, scalar: Scalar) -> Option<u64> {
         match (self, scalar.class) {

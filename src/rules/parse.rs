@@ -92,7 +92,7 @@ fn permission(part: &Sexp) -> Result<Flags, Fault<'_>> {
     })
 }
 
-fn literal(text: &str) -> Option<Literal> {
+pub(super) fn literal(text: &str) -> Option<Literal> {
     let (sign, digits) = text.strip_prefix('-').map_or((1, text), |digits| (-1, digits));
     let integer =
         digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));

@@ -22,6 +22,7 @@ const BUILT_IN: &[(&str, &str)] = &built_in![
     "float",
     "functions",
     "matrices",
+    "phis",
     "operand-order"
 ];
 

@@ -1,6 +1,6 @@
 //! Estimates the machine code that a driver makes of one operation.
 
-use super::{CostTable, Target, expansion};
+use super::{CostTable, Target, Tuning, expansion};
 use crate::ir::{Class, LaneMask, Number, Op, Shape, Type, lanes_of, meaning, spv};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
@@ -69,6 +69,7 @@ pub struct Operation {
 /// The costs for one stage on one target.
 pub struct CostModel {
     pub table: &'static CostTable,
+    pub tuning: Tuning,
     /// Set if the code works on four lanes at once.
     vec4_move: Option<Cost>,
     expansions: HashMap<Operation, Cost>,
@@ -80,7 +81,12 @@ impl CostModel {
         let table = CostTable::of(target);
         let handles_vertices =
             matches!(stage, Vertex | TessellationControl | TessellationEvaluation | Geometry);
-        Self { table, vec4_move: table.vec4_move.filter(|_| handles_vertices), expansions: HashMap::new() }
+        Self {
+            table,
+            tuning: Tuning::of(target),
+            vec4_move: table.vec4_move.filter(|_| handles_vertices),
+            expansions: HashMap::new(),
+        }
     }
 
     /// Whether moving lanes about costs anything.

@@ -4,9 +4,11 @@ pub mod amd;
 mod cost;
 mod expansion;
 mod table;
+mod tuning;
 
 pub(crate) use cost::{Cost, CostModel, INSTRUCTION, KnownLanes, Operation};
 pub(crate) use table::CostTable;
+pub(crate) use tuning::Tuning;
 
 use std::fmt;
 use std::str::FromStr;

@@ -267,6 +267,7 @@ impl<'m> CodeChecker<'m> {
         let is_placed = inst.location.expand().is_none_or(|id| declarations.locations.get(id).is_some());
         require(is_placed, "its location is not defined")?;
         let result = match inst.kind {
+            Kind::Pure(op) if op.is_phi() => return require(false, "it is for rules alone"),
             Kind::Pure(op) => self.pure(function, op, inst)?,
             Kind::Variable => {
                 let holds =

@@ -4,7 +4,8 @@ use super::declarations::literal;
 use super::signs::Signs;
 use super::{Section, Words, Writer};
 use crate::ir::{
-    Block, Branch, Exit, ExitKind, FuncId, Function, LocationId, Loop, Operand, Stmt, Type, Value, spv,
+    Block, Branch, Exit, ExitKind, FuncId, Function, Kind, LocationId, Loop, Op, Operand, Stmt, Type, Value,
+    spv,
 };
 use crate::spirv::debug_info;
 use cranelift_entity::SecondaryMap;
@@ -235,7 +236,7 @@ impl<'m> Emitter<'_, 'm> {
     }
 
     /// Writes `if c { break }` or `if c { continue }` as one branch, which needs no merge block.
-    fn conditional_exit(&mut self, branch: &Branch, condition: u32) -> Option<()> {
+    fn conditional_exit(&mut self, branch: &Branch, condition: u32, is_negated: bool) -> Option<()> {
         let [then, otherwise] = &branch.arms[..] else { return None };
         let is_plain = then.stmts.is_empty() && otherwise.stmts.is_empty() && branch.results.is_empty();
         let side = match (then.exit.kind, otherwise.exit.kind) {
@@ -245,15 +246,17 @@ impl<'m> Emitter<'_, 'm> {
         };
         let next = self.writer.new_id();
         let mut operands = [condition, next, next];
-        operands[1 + side] = self.edge(&branch.arms[side].exit)?;
+        operands[1 + (side ^ usize::from(is_negated))] = self.edge(&branch.arms[side].exit)?;
         self.branch(spv::Op::BranchConditional, &operands);
         self.start_block(next, true);
         Some(())
     }
 
     fn selection(&mut self, branch: &'m Branch) -> bool {
-        let (selector, ty) = self.value(branch.selector);
-        if ty == Type::BOOL && self.conditional_exit(branch, selector).is_some() {
+        let condition = &self.function[branch.selector];
+        let is_negated = condition.kind == Kind::Pure(Op::Not);
+        let (selector, ty) = self.value(if is_negated { condition.args[0] } else { branch.selector });
+        if ty == Type::BOOL && self.conditional_exit(branch, selector, is_negated).is_some() {
             return true;
         }
         self.leave_loop_header();
@@ -272,7 +275,14 @@ impl<'m> Emitter<'_, 'm> {
         let labels: Vec<u32> = branch.arms.iter().enumerate().map(label).collect();
         self.code.push(spv::Op::SelectionMerge, &head, &[]);
         match ty.shape().filter(|_| ty != Type::BOOL) {
-            None => self.code.push(spv::Op::BranchConditional, &[selector], &labels),
+            None => {
+                let first = usize::from(is_negated);
+                self.code.push(
+                    spv::Op::BranchConditional,
+                    &[selector, labels[first], labels[1 - first]],
+                    &[],
+                );
+            }
             Some(shape) => {
                 let mut cases = Vec::new();
                 for (values, &label) in branch.cases.iter().zip(&labels) {

@@ -1,7 +1,7 @@
 //! Writes instructions.
 //!
 //! The IR takes vectors apart lane by lane. Extracts and splats are therefore written only on demand, so
-//! that a shuffle, an insert or a vector-times-scalar can absorb them.
+//! that a shuffle, an insert or a vector-times-scalar can absorb them. So is a `not`, which a branch absorbs.
 
 use super::Words;
 use super::function::{Emitter, Typed};
@@ -102,7 +102,7 @@ impl Emitter<'_, '_> {
 
     pub(super) fn instruction(&mut self, value: Value) {
         let inst = &self.function[value];
-        if matches!(inst.kind, Kind::Pure(Op::Extract | Op::Splat)) || self.is_handle(inst) {
+        if matches!(inst.kind, Kind::Pure(Op::Extract | Op::Splat | Op::Not)) || self.is_handle(inst) {
             return;
         }
         if let Some(location) = inst.location.expand().filter(|_| inst.kind != Kind::Variable) {

@@ -7,7 +7,6 @@ use pattern::Text;
 use rayon::prelude::*;
 use shaderegg::interp::Tolerance;
 use shaderegg::ir::Function;
-use shaderegg::rules::RuleSet;
 use shaderegg::{FloatPolicy, Module, Optimized, Optimizer, Target};
 use std::panic::catch_unwind;
 use std::path::Path;
@@ -98,7 +97,7 @@ impl Case<'_> {
                 "omits" => emitted.count(rest) == 0,
                 "applied" => !with_statistics || rest.split(' ').all(|id| applied().contains_key(id)),
                 "unapplied" => !with_statistics || !rest.split(' ').any(|id| applied().contains_key(id)),
-                "target" | "float" | "glsl" | "assembly" | "needs" | "unrunnable" => true,
+                "target" | "float" | "glsl" | "assembly" | "needs" | "disable" | "unrunnable" => true,
                 _ => return Err(format!("there is no directive `{word}`")),
             };
             let shown = if matches!(word, "emits" | "omits") { &assembly } else { &printed };
@@ -113,8 +112,11 @@ impl Case<'_> {
             None | Some(["vulkan"]) => (FloatPolicy::Vulkan, Tolerance::VULKAN),
             _ => return Err("`float` takes `vulkan` or `exact`".into()),
         };
-        let optimizer =
+        let mut optimizer =
             Optimizer::new(target.parse::<Target>().map_err(|error| error.to_string())?).float(float);
+        for name in self.all("disable").flat_map(str::split_whitespace) {
+            optimizer = optimizer.disable(name).map_err(|error| error.to_string())?;
+        }
         let result = support::optimise(&optimizer, module)?;
         self.meets_expectations(&result, true)?;
         if self.setting("unrunnable").is_none() {
@@ -122,11 +124,8 @@ impl Case<'_> {
                 .map_err(|fault| format!("{fault}, in\n{}", live_text(result.module())))?;
         }
         for names in self.all("needs") {
-            let mut rules = RuleSet::built_in();
-            for name in names.split(' ') {
-                require(rules.remove(name), || format!("there is no rule `{name}`"))?;
-            }
-            let without = support::optimise(&optimizer.clone().rules(rules), module)?;
+            let without = names.split(' ').try_fold(optimizer.clone(), Optimizer::disable);
+            let without = support::optimise(&without.map_err(|error| error.to_string())?, module)?;
             require(self.meets_expectations(&without, false).is_err(), || {
                 format!("it passes without {names}")
             })?;

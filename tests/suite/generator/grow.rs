@@ -255,7 +255,7 @@ impl Grower<'_> {
         loop {
             let choices = self.pick(&[COMMON, Op::ALL]);
             let op = self.pick(choices);
-            if let Some((shapes, indices)) = self.operands(op, shape) {
+            if let Some((shapes, indices)) = self.operands(op, shape).filter(|_| !op.is_phi()) {
                 return apply(
                     op,
                     shape,

@@ -12,9 +12,16 @@ use std::sync::LazyLock;
 /// How often types are drawn for one rule before another is chosen.
 const TRIES: usize = 40;
 
+/// Phis come from a program's loops and branches, not from its expressions.
+fn has_phi(pattern: &Pattern) -> bool {
+    matches!(pattern, Pattern::Op(op, _) if op.is_phi()) || pattern.operands().iter().any(has_phi)
+}
+
 impl Grower<'_> {
     pub fn lookalike(&mut self) -> Expr {
-        static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| RuleSet::built_in().iter().cloned().collect());
+        static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
+            RuleSet::built_in().iter().filter(|rule| !has_phi(&rule.left)).cloned().collect()
+        });
         loop {
             let rule = self.source.choose(&RULES).unwrap();
             for _ in 0..TRIES {

@@ -220,7 +220,8 @@ fn programs_use_every_operation() {
         "OpGroupNonUniformIAdd",
     ];
     // The reader turns the SPIR-V for a splat into a construct.
-    let wanted = Op::ALL.iter().filter(|&&op| op != Op::Splat).map(|op| op.name()).chain(others);
+    let wanted =
+        Op::ALL.iter().filter(|&&op| op != Op::Splat && !op.is_phi()).map(|op| op.name()).chain(others);
     assert_eq!(wanted.filter(|word| !words.contains(word)).collect::<Vec<_>>(), [""; 0]);
 }
 
