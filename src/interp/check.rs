@@ -31,7 +31,19 @@ pub fn check(
     inputs: &Inputs,
     tolerance: Tolerance,
 ) -> Result<Verdict> {
-    let (expected, outputs) = (run(original, entry, inputs)?, run(other, entry, inputs)?);
+    let expected = run(original, entry, inputs)?;
+    Ok(judge(original, entry, inputs, &expected, run(other, entry, inputs)?, tolerance))
+}
+
+/// Like [`check`], given what `original` wrote and what any other executor did.
+pub fn judge(
+    original: &Module,
+    entry: usize,
+    inputs: &Inputs,
+    expected: &Outputs,
+    outputs: Outputs,
+    tolerance: Tolerance,
+) -> Verdict {
     let mut differences: Vec<_> = expected.differences(&outputs, tolerance).collect();
     let seeds = if tolerance == Tolerance::Exact { 0 } else { NOISE_SEEDS };
     let probes = STAND_INS
@@ -53,7 +65,7 @@ pub fn check(
             });
         }
     }
-    Ok(Verdict { outputs, difference: differences.first().copied(), excused: total - differences.len() })
+    Verdict { outputs, difference: differences.first().copied(), excused: total - differences.len() }
 }
 
 /// How far apart two floats are. Any other difference is total.

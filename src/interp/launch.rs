@@ -3,10 +3,10 @@
 use super::interface::{self, Field, Resource};
 use super::layout::Layout;
 use super::machine::{Machine, Register};
-use super::memory::{DEVICE_MEMORY, Pointer, WORKGROUP_BLOCKS};
+use super::memory::{DEVICE_MEMORY, Pointer, Resources, WORKGROUP_BLOCKS};
 use super::{Data, Error, Inputs, Outputs, Result, Slot, Words};
 use crate::ir::spv::{BuiltIn, ExecutionModel, StorageClass};
-use crate::ir::{Declarations, GlobalId, Kind, Module, Scalar, Shape};
+use crate::ir::{Declarations, EntryPoint, GlobalId, Kind, Module, Scalar, Shape};
 use smallvec::smallvec;
 use std::collections::BTreeMap;
 
@@ -27,6 +27,86 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// Checks the inputs, and gives the first batch and the number of invocations in all.
+    pub fn new(layout: &Layout, entry: &EntryPoint, inputs: &Inputs) -> Result<(Self, u64)> {
+        check(inputs, entry.stage)?;
+        let (local_size, width, total) = if entry.stage == ExecutionModel::GLCompute {
+            let size = layout.workgroup_size(entry)?;
+            let total =
+                size.iter().chain(&inputs.workgroups).map(|&count| count.into()).fold(1, u64::saturating_mul);
+            (size, size.iter().product::<u32>() as usize, total)
+        } else {
+            ([1; 3], BATCH.min(inputs.invocations as usize).max(1), inputs.invocations.into())
+        };
+        if total > inputs.max_steps {
+            return Err(Error::OutOfSteps(inputs.max_steps));
+        }
+        Ok((Self { width, first: 0, local_size, helpers: vec![false; width] }, total))
+    }
+
+    /// Moves on to the batch that starts at this invocation.
+    pub fn start(&mut self, inputs: &Inputs, first: u64) {
+        self.first = first;
+        let given = inputs.stage.get(&Slot::BuiltIn(BuiltIn::HelperInvocation));
+        for (helper, invocation) in self.helpers.iter_mut().zip(first as usize..) {
+            *helper = given.is_some_and(|data| data.nth(invocation, Scalar::BOOL) != 0);
+        }
+    }
+
+    /// The value of a stage input in one invocation.
+    pub fn input(&self, inputs: &Inputs, field: Field, lane: usize) -> Result<Words> {
+        let start = (self.first as usize + lane) * field.count;
+        match (inputs.stage.get(&field.slot), field.slot) {
+            (Some(data), _) => {
+                Ok((start..start + field.count).map(|at| data.nth(at, field.scalar)).collect())
+            }
+            (None, Slot::BuiltIn(builtin)) => self.builtin(inputs, builtin, lane as u64),
+            (None, slot) => Err(Error::Inputs(format!("no stage input for {slot}"))),
+        }
+    }
+
+    /// The value of a built-in that the inputs leave out.
+    fn builtin(&self, inputs: &Inputs, builtin: BuiltIn, lane: u64) -> Result<Words> {
+        use BuiltIn::*;
+        let (width, subgroup) = (self.width as u64, u64::from(inputs.subgroup_size));
+        let (invocation, size) = (self.first + lane, self.local_size.map(u64::from));
+        let groups = inputs.workgroups.map(|count| u64::from(count).max(1));
+        let unravel = |index: u64, [x, y, _]: [u64; 3]| [index % x, index / x % y, index / x / y];
+        let (local, group) = (unravel(lane, size), unravel(invocation / width, groups));
+        let floats = |values: &[f64]| values.iter().map(|&value| Scalar::F32.nearest(value)).collect();
+        let own = lane % subgroup;
+        let mask = |keep: fn(&u64, &u64) -> bool| ballot((0..subgroup).filter(|other| keep(other, &own)));
+        Ok(match builtin {
+            VertexIndex => smallvec![invocation],
+            LocalInvocationIndex => smallvec![lane],
+            LocalInvocationId => Words::from_slice(&local),
+            WorkgroupId => Words::from_slice(&group),
+            GlobalInvocationId => (0..3).map(|axis| group[axis] * size[axis] + local[axis]).collect(),
+            NumWorkgroups => Words::from_slice(&groups),
+            WorkgroupSize => Words::from_slice(&size),
+            SubgroupSize => smallvec![subgroup],
+            NumSubgroups => smallvec![width.div_ceil(subgroup)],
+            SubgroupId => smallvec![lane / subgroup],
+            SubgroupLocalInvocationId => smallvec![own],
+            SubgroupEqMask => mask(u64::eq),
+            SubgroupGeMask => mask(u64::ge),
+            SubgroupGtMask => mask(u64::gt),
+            SubgroupLeMask => mask(u64::le),
+            SubgroupLtMask => mask(u64::lt),
+            FragCoord => {
+                let [x, y, _] = unravel(invocation / 4, [QUADS_PER_ROW, u64::MAX, 1]);
+                floats(&[(2 * x + (lane & 1)) as f64 + 0.5, (2 * y + (lane >> 1 & 1)) as f64 + 0.5, 0.5, 1.0])
+            }
+            PointCoord | SamplePosition => floats(&[0.5; 2]),
+            BaryCoordKHR | BaryCoordNoPerspKHR => floats(&[0.5, 0.25, 0.25]),
+            FrontFacing | SampleMask | FullyCoveredEXT => smallvec![1],
+            InstanceIndex | BaseVertex | BaseInstance | DrawIndex | ViewIndex | DeviceIndex | PrimitiveId
+            | Layer | ViewportIndex | SampleId | HelperInvocation | ClipDistance | CullDistance
+            | ShadingRateKHR => Words::new(),
+            other => return Err(Error::Inputs(format!("no stage input for {other:?}"))),
+        })
+    }
+
     pub fn demote(&mut self, lanes: &[usize]) {
         lanes.iter().for_each(|&lane| self.helpers[lane] = true);
     }
@@ -36,19 +116,8 @@ impl Batch {
 pub fn run(module: &Module, entry: usize, inputs: &Inputs) -> Result<Outputs> {
     let entry = interface::entry_point(module, entry)?;
     let layout = Layout::new(&module.declarations, &inputs.constants);
-    check(inputs, entry.stage)?;
-    let (local_size, width, total) = if entry.stage == ExecutionModel::GLCompute {
-        let size = layout.workgroup_size(entry)?;
-        let total =
-            size.iter().chain(&inputs.workgroups).map(|&count| count.into()).fold(1, u64::saturating_mul);
-        (size, size.iter().product::<u32>() as usize, total)
-    } else {
-        ([1; 3], BATCH.min(inputs.invocations as usize).max(1), inputs.invocations.into())
-    };
-    if total > inputs.max_steps {
-        return Err(Error::OutOfSteps(inputs.max_steps));
-    }
-    let batch = Batch { width, first: 0, local_size, helpers: vec![false; width] };
+    let (batch, total) = Batch::new(&layout, entry, inputs)?;
+    let width = batch.width;
     let mut machine = Machine::new(module, entry, inputs, layout, batch);
 
     let mut recorded = Vec::new();
@@ -104,11 +173,7 @@ fn check(inputs: &Inputs, stage: ExecutionModel) -> Result<()> {
 
 impl Machine<'_> {
     fn start_batch(&mut self, first: u64) -> Result<()> {
-        self.batch.first = first;
-        let given = self.inputs.stage.get(&Slot::BuiltIn(BuiltIn::HelperInvocation));
-        for (helper, invocation) in self.batch.helpers.iter_mut().zip(first as usize..) {
-            *helper = given.is_some_and(|data| data.nth(invocation, Scalar::BOOL) != 0);
-        }
+        self.batch.start(self.inputs, first);
         self.resources.buffers[WORKGROUP_BLOCKS].to_mut().bytes.fill(0);
         (0..self.variables.len())
             .try_for_each(|at| self.initialise(self.variables[at].0, self.variables[at].1))
@@ -134,7 +199,7 @@ impl Machine<'_> {
         } else if global.storage() == Some(StorageClass::Input) {
             for field in self.layout.fields(global)? {
                 for lane in 0..copies {
-                    let words = self.input(field, lane)?;
+                    let words = self.batch.input(self.inputs, field, lane)?;
                     let place =
                         self.words[contents.range(lane)].iter_mut().skip(field.word).take(field.count);
                     place.zip(words).for_each(|(word, new)| *word = new & field.scalar.mask());
@@ -158,99 +223,47 @@ impl Machine<'_> {
     /// The value of a built-in input, whether or not the shader declares it.
     pub fn builtin_input(&self, builtin: BuiltIn, shape: Shape, lane: usize) -> Result<Words> {
         let (slot, scalar) = (Slot::BuiltIn(builtin), shape.scalar);
-        self.input(Field { slot, scalar, word: 0, count: shape.lanes(), flat: false, linear: false }, lane)
+        self.batch.input(
+            self.inputs,
+            Field { slot, scalar, word: 0, count: shape.lanes(), flat: false, linear: false },
+            lane,
+        )
     }
 
-    fn input(&self, field: Field, lane: usize) -> Result<Words> {
-        let start = (self.batch.first as usize + lane) * field.count;
-        match (self.inputs.stage.get(&field.slot), field.slot) {
-            (Some(data), _) => {
-                Ok((start..start + field.count).map(|at| data.nth(at, field.scalar)).collect())
-            }
-            (None, Slot::BuiltIn(builtin)) => self.builtin(builtin, lane as u64),
-            (None, slot) => Err(Error::Inputs(format!("no stage input for {slot}"))),
-        }
-    }
-
-    /// The value of a built-in that the inputs leave out.
-    fn builtin(&self, builtin: BuiltIn, lane: u64) -> Result<Words> {
-        use BuiltIn::*;
-        let (width, subgroup) = (self.batch.width as u64, u64::from(self.inputs.subgroup_size));
-        let (invocation, size) = (self.batch.first + lane, self.batch.local_size.map(u64::from));
-        let groups = self.inputs.workgroups.map(|count| u64::from(count).max(1));
-        let unravel = |index: u64, [x, y, _]: [u64; 3]| [index % x, index / x % y, index / x / y];
-        let (local, group) = (unravel(lane, size), unravel(invocation / width, groups));
-        let floats = |values: &[f64]| values.iter().map(|&value| Scalar::F32.nearest(value)).collect();
-        let own = lane % subgroup;
-        let mask = |keep: fn(&u64, &u64) -> bool| ballot((0..subgroup).filter(|other| keep(other, &own)));
-        Ok(match builtin {
-            VertexIndex => smallvec![invocation],
-            LocalInvocationIndex => smallvec![lane],
-            LocalInvocationId => Words::from_slice(&local),
-            WorkgroupId => Words::from_slice(&group),
-            GlobalInvocationId => (0..3).map(|axis| group[axis] * size[axis] + local[axis]).collect(),
-            NumWorkgroups => Words::from_slice(&groups),
-            WorkgroupSize => Words::from_slice(&size),
-            SubgroupSize => smallvec![subgroup],
-            NumSubgroups => smallvec![width.div_ceil(subgroup)],
-            SubgroupId => smallvec![lane / subgroup],
-            SubgroupLocalInvocationId => smallvec![own],
-            SubgroupEqMask => mask(u64::eq),
-            SubgroupGeMask => mask(u64::ge),
-            SubgroupGtMask => mask(u64::gt),
-            SubgroupLeMask => mask(u64::le),
-            SubgroupLtMask => mask(u64::lt),
-            FragCoord => {
-                let [x, y, _] = unravel(invocation / 4, [QUADS_PER_ROW, u64::MAX, 1]);
-                floats(&[(2 * x + (lane & 1)) as f64 + 0.5, (2 * y + (lane >> 1 & 1)) as f64 + 0.5, 0.5, 1.0])
-            }
-            PointCoord | SamplePosition => floats(&[0.5; 2]),
-            BaryCoordKHR | BaryCoordNoPerspKHR => floats(&[0.5, 0.25, 0.25]),
-            FrontFacing | SampleMask | FullyCoveredEXT => smallvec![1],
-            InstanceIndex | BaseVertex | BaseInstance | DrawIndex | ViewIndex | DeviceIndex | PrimitiveId
-            | Layer | ViewportIndex | SampleId | HelperInvocation | ClipDistance | CullDistance
-            | ShadingRateKHR => Words::new(),
-            other => return Err(Error::Inputs(format!("no stage input for {other:?}"))),
-        })
-    }
-
-    /// Adds the storage buffers and images to `outputs`.
     fn collect(self, mut outputs: Outputs) -> Result<Outputs> {
         outputs.undefined_in =
             self.undefined_in.iter().map(|&kind| name(kind, &self.module.declarations)).collect();
-        let Self { mut resources, layout, .. } = self;
-        let [buffers, images, _] = &resources.bound;
-        let bound = |table: &BTreeMap<_, std::ops::Range<usize>>, binding| {
-            table.get(&binding).cloned().unwrap_or(0..0)
-        };
-        for (binding, descriptors) in layout.descriptors()? {
-            if descriptors.iter().any(|d| matches!(d.resource, Resource::Buffer { storage: true, .. })) {
-                for buffer in &mut resources.buffers[bound(buffers, binding)] {
-                    let bytes = std::mem::take(buffer).into_owned().bytes;
-                    let fitting = |offset: u64, stride: u64| {
-                        (bytes.len() as u64).saturating_sub(offset).div_ceil(stride)
-                    };
-                    let (runs, _) = layout.runs(interface::blocks(&descriptors), fitting)?;
-                    outputs.buffers.entry(binding).or_default().push(Data::new(bytes, runs));
-                }
-            }
-            if let Some(ty) = interface::images(&descriptors).filter(|ty| ty.storage).max() {
-                let texels = resources.images[bound(images, binding)].iter().map(|image| {
-                    let count = image.samples_before(image.levels) as usize;
-                    Data::from_lanes(ty.scalar, (0..count).flat_map(|index| image.read(&ty, Some(index))))
-                });
-                outputs.images.insert(binding, texels.collect());
-                outputs.precision.insert(binding, ty.precision());
+        let outputs = Outputs { undefined: !outputs.undefined_in.is_empty(), steps: self.steps, ..outputs };
+        with_resources(outputs, &self.layout, self.resources)
+    }
+}
+
+/// Adds the storage buffers and images to `outputs`.
+pub fn with_resources(mut outputs: Outputs, layout: &Layout, mut resources: Resources) -> Result<Outputs> {
+    let [buffers, images, _] = &resources.bound;
+    let bound =
+        |table: &BTreeMap<_, std::ops::Range<usize>>, binding| table.get(&binding).cloned().unwrap_or(0..0);
+    for (binding, descriptors) in layout.descriptors()? {
+        if descriptors.iter().any(|d| matches!(d.resource, Resource::Buffer { storage: true, .. })) {
+            for buffer in &mut resources.buffers[bound(buffers, binding)] {
+                let bytes = std::mem::take(buffer).into_owned().bytes;
+                let fitting =
+                    |offset: u64, stride: u64| (bytes.len() as u64).saturating_sub(offset).div_ceil(stride);
+                let (runs, _) = layout.runs(interface::blocks(&descriptors), fitting)?;
+                outputs.buffers.entry(binding).or_default().push(Data::new(bytes, runs));
             }
         }
-        let device_memory = resources.buffers.swap_remove(DEVICE_MEMORY).into_owned();
-        Ok(Outputs {
-            device_memory,
-            undefined: !outputs.undefined_in.is_empty(),
-            steps: self.steps,
-            ..outputs
-        })
+        if let Some(ty) = interface::images(&descriptors).filter(|ty| ty.storage).max() {
+            let texels = resources.images[bound(images, binding)].iter().map(|image| {
+                let count = image.samples_before(image.levels) as usize;
+                Data::from_lanes(ty.scalar, (0..count).flat_map(|index| image.read(&ty, Some(index))))
+            });
+            outputs.images.insert(binding, texels.collect());
+            outputs.precision.insert(binding, ty.precision());
+        }
     }
+    let device_memory = resources.buffers.swap_remove(DEVICE_MEMORY).into_owned();
+    Ok(Outputs { device_memory, ..outputs })
 }
 
 /// The name of an instruction that can be undefined.

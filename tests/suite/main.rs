@@ -1,5 +1,6 @@
 //! Every integration test, in one binary to keep link time down. `scripts/test` runs them.
 
+mod amd;
 mod cases;
 mod generator;
 mod interp;

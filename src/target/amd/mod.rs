@@ -1,4 +1,5 @@
 //! The back end for AMD RDNA2 (gfx1030).
 
 pub mod abi;
+pub mod emulator;
 pub mod isa;

@@ -1,4 +1,4 @@
-//! The outside tools: SPIRV-Tools and glslang. A test that needs one fails if it is missing.
+//! The outside tools: SPIRV-Tools, glslang and LLVM. A test that needs one fails if it is missing.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -15,7 +15,7 @@ fn run<S: AsRef<OsStr>>(tool: &str, folder: &Path, args: impl IntoIterator<Item 
 }
 
 /// Runs a tool that turns one file into another.
-fn convert(tool: &str, name: &str, input: &[u8], options: &[&str]) -> Result<Vec<u8>, String> {
+pub fn convert(tool: &str, name: &str, input: &[u8], options: &[&str]) -> Result<Vec<u8>, String> {
     let folder = TempDir::new().unwrap();
     std::fs::write(folder.path().join(name), input).unwrap();
     run(tool, folder.path(), options.iter().chain(&[name, "-o", "output"]))?;

@@ -23,6 +23,7 @@ pub enum Sampling {
 #[serde(rename_all = "snake_case")]
 pub enum Argument {
     /// Two registers, always `s[0:1]`: the address of scratch memory, as the start of a buffer descriptor.
+    /// Outside compute shaders, a pointer to those two words.
     ScratchBase,
     /// The low half of a pointer to the vertex buffer's descriptor.
     VertexBuffers,
@@ -59,6 +60,8 @@ pub enum Argument {
     LocalInvocationId(u8),
     /// Two registers: the barycentrics for `v_interp_p1_f32` and for `v_interp_p2_f32`.
     Barycentrics(Interpolation, Sampling),
+    /// Of no use, but cheaper than barycentrics where none are needed.
+    LineStipple,
     /// One component of `FragCoord`; the fourth is its reciprocal.
     Position(u8),
     /// A float that is positive for a front face.
@@ -108,13 +111,17 @@ impl Arguments {
         match stage {
             Stage::Vertex => needs.extend([BaseVertex, VertexId]),
             Stage::Fragment => {
-                // The hardware hangs without some barycentrics, and without perspective ones if W is wanted.
-                let serves = |need: &Argument| match *need {
-                    Barycentrics(Interpolation::Linear, _) => !needs.contains(&Position(3)),
-                    other => matches!(other, Barycentrics(..)),
+                // The hardware hangs with nothing to interpolate, or if W is wanted without perspective.
+                let has =
+                    |mode| needs.iter().any(|need| matches!(need, Barycentrics(its, _) if *its == mode));
+                let spare = match has(Interpolation::Perspective) {
+                    false if needs.contains(&Position(3)) => {
+                        Some(Barycentrics(Interpolation::Perspective, Sampling::Center))
+                    }
+                    false if !has(Interpolation::Linear) => Some(LineStipple),
+                    _ => None,
                 };
-                let spare = Barycentrics(Interpolation::Perspective, Sampling::Center);
-                needs.extend((!needs.iter().any(serves)).then_some(spare).into_iter().chain([PrimitiveMask]));
+                needs.extend(spare.into_iter().chain([PrimitiveMask]));
             }
             Stage::Compute => needs.extend([LocalInvocationId(0)]),
         }

@@ -222,23 +222,27 @@ impl Interface {
     }
 }
 
-/// Within a set, images come first so that each is aligned to 32 bytes.
+/// Within a set, the images lie together, aligned to 32 bytes. The group of the last binding comes last.
 fn resources(layout: &Layout, used: impl Fn(Item) -> bool) -> Result<Vec<Resource>, Unplaced> {
     let mut counts = BTreeMap::new();
     for (binding, descriptors) in layout.descriptors()? {
         for descriptor in descriptors.iter().filter(|_| used(Item::Resource(binding))) {
             let kind = DescriptorKind::of(descriptor.resource);
-            let count = counts.entry((binding.set, kind.stride() < 32, binding, kind)).or_insert(0);
+            let count = counts.entry((binding, kind)).or_insert(0);
             *count = descriptor.count.unwrap_or(UNSIZED_ARRAY).max(*count);
         }
     }
+    let is_image = |kind: DescriptorKind| kind.stride() >= 32;
+    let last: BTreeMap<_, _> = counts.keys().map(|&(binding, kind)| (binding.set, is_image(kind))).collect();
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&((binding, kind), _)| (binding.set, is_image(kind) == last[&binding.set]));
     let mut ends = BTreeMap::new();
-    let place = |((set, _, binding, kind), count): ((u32, bool, Binding, DescriptorKind), u64)| {
+    let place = |((binding, kind), count): ((Binding, DescriptorKind), u64)| {
         let too_large = || Unplaced(format!("so large a descriptor array as at {binding}"));
         let count = (count <= LARGEST_ARRAY).then_some(count as u32).ok_or_else(too_large)?;
-        let end: &mut u32 = ends.entry(set).or_default();
-        let offset = *end;
-        *end = end.checked_add(count * kind.stride()).ok_or_else(too_large)?;
+        let end: &mut u32 = ends.entry(binding.set).or_default();
+        let offset = end.checked_next_multiple_of(kind.stride().min(32)).ok_or_else(too_large)?;
+        *end = offset.checked_add(count * kind.stride()).ok_or_else(too_large)?;
         Ok(Resource { binding, kind, count, offset })
     };
     counts.into_iter().map(place).collect()

@@ -1,8 +1,8 @@
 //! The rules that an instruction must keep to.
 
 use super::{
-    Control, Format, Instruction, Kind, Memory, Modifiers, Opcode, Operand, OutputScale, Reg, Sdwa, Traits,
-    WaveSize,
+    Control, Dim, Format, Instruction, Kind, Memory, Modifiers, Opcode, Operand, OutputScale, Reg, Sdwa,
+    Span, Traits, WaveSize,
 };
 use smallvec::SmallVec;
 
@@ -34,6 +34,11 @@ impl Instruction {
         let is_other =
             |source: &Operand| matches!(*source, Operand::Literal(bits) if Some(bits) != self.literal());
         require(!self.sources.iter().any(is_other), "there is room for one literal")?;
+        // The chip has neither of these limits, but LLVM's assembler does.
+        let is_split = |span: Span| span.first < Reg::VCC && span.numbers().end > Reg::VCC.0.into();
+        require(!self.reads(wave).chain(self.writes(wave)).any(is_split), "a tuple runs into VCC")?;
+        let is_wide = self.literal().is_some_and(|bits| bits > 0xffff);
+        require(!(is_wide && self.opcode.is_mixed_precision()), "v_fma_mix takes no 32-bit literal")?;
         if self.opcode.format().is_vector_alu() {
             use Opcode::{v_ashrrev_i64, v_lshlrev_b64, v_lshrrev_b64};
             let limit =
@@ -73,11 +78,17 @@ impl Instruction {
             }
             Control::Dpp8 { lanes, .. } => opcode.has(Traits::DPP) && lanes < 1 << 24,
             Control::Sdwa(Sdwa { sign_extend, .. }) => {
-                opcode.has(Traits::SDWA) && sign_extend & !self.sources_where(|kind| !kind.is_float()) == 0
+                let integers = self.sources_where(|kind| !kind.is_float() && opcode != Opcode::v_cndmask_b32);
+                opcode.has(Traits::SDWA) && sign_extend & !integers == 0
             }
             Control::Memory(memory) => return self.check_memory(memory),
             Control::Image(image) => {
                 require(format == Mimg, "only image opcodes take image fields")?;
+                let has_levels = opcode.info().number >= 32 || opcode.name().ends_with("_mip");
+                let has_samples = matches!(image.dim, Dim::D2Msaa | Dim::D2MsaaArray);
+                require(!(has_levels && has_samples), "a multisampled image has no levels")?;
+                let is_query = matches!(opcode, Opcode::image_get_resinfo | Opcode::image_get_lod);
+                require(!(image.d16 && (is_query || opcode.has(Traits::ATOMIC))), "it takes no d16")?;
                 let components = match image.dmask.count_ones() {
                     _ if opcode == Opcode::image_atomic_cmpswap => matches!(image.dmask, 3 | 15),
                     _ if opcode.has(Traits::ATOMIC) => matches!(image.dmask, 1 | 3),
@@ -109,7 +120,8 @@ impl Instruction {
         require(range.contains(&offset), "the offset is out of range")
     }
 
-    fn check_operands(&self, wave: WaveSize) -> Verdict {
+    /// The part of [`Instruction::check`] that is about which registers it names.
+    pub(crate) fn check_operands(&self, wave: WaveSize) -> Verdict {
         let (opcode, info) = (self.opcode, self.opcode.info());
         let (addresses, glc) = match self.control {
             Control::Image(image) => (opcode.address_count(image), image.glc),
@@ -246,8 +258,7 @@ impl Instruction {
 fn check_tuple(first: Reg, count: u8) -> Verdict {
     let (start, end) = (first.0, first.0 + u16::from(count));
     let exists = match start {
-        0..106 => end <= 106,
-        106 | 107 => end <= 108,
+        0..108 => end <= 108,
         124 => count == 1,
         125 => count <= 2,
         126 | 127 => end <= 128,

@@ -163,7 +163,7 @@ bitflags::bitflags! {
 /// A count of unfinished instructions, which `s_waitcnt` waits on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counter {
-    /// Vector memory instructions with a result. Those with a sampler finish in order, and so do the others.
+    /// Vector memory instructions with a result, which finish in order.
     Vm,
     /// Vector memory instructions without a result; `s_waitcnt_vscnt` waits on it.
     Vs,

@@ -1,0 +1,239 @@
+//! Works out which arguments Mesa passes a shader. It does not say, and leaves out those that are dead.
+
+use anyhow::{Result, ensure};
+use shaderegg::amd::abi::{
+    Argument, Arguments, Description, Interface, Interpolation, Item, Port, Sampling, Stage,
+};
+use shaderegg::amd::isa::WaveSize;
+use shaderegg::interp::{Binding, Slot};
+use shaderegg::ir::spv::{BuiltIn, Decoration, StorageClass};
+use shaderegg::ir::{Function, Global, Kind, LaneMask, Module, Stmt, Type, Value, decoration, lanes_of};
+use shaderegg::{Target, optimize};
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::process::Command;
+
+/// The parts of its interface that a module's code touches.
+#[derive(Default)]
+struct Usage {
+    items: BTreeSet<Item>,
+    /// Each component of a built-in input.
+    builtins: BTreeSet<(BuiltIn, usize)>,
+    pushed: BTreeSet<Argument>,
+}
+
+/// The descriptions that Mesa's code for a module may have, less its memory. If only the whole part of `FragCoord`
+/// matters, Mesa takes it from another argument.
+pub fn describe(path: &Path, module: &Module, wave: WaveSize) -> Result<Vec<Description>> {
+    let passes = ["--freeze-spec-const", "--fold-spec-const-op-composite", "-O", "-o", "-"];
+    let folded = Command::new("spirv-opt").arg(path).args(passes).output()?;
+    ensure!(folded.status.success(), "spirv-opt failed");
+    let live = Usage::of(optimize(Module::from_spirv(&folded.stdout)?, Target::Gfx1030)?.module());
+    // The layouts of descriptor sets and of the vertex buffer come from the module as it was written.
+    let written = Usage::of(module);
+    let stage = Interface::new(module, 0, |_| false)?.stage;
+    let interface = Interface::new(module, 0, |item| match item {
+        Item::Input(_) if stage == Stage::Fragment => live.items.contains(&item),
+        _ => written.items.contains(&item),
+    })?;
+
+    let mut needs = live.pushed.clone();
+    needs.extend(live.builtins.iter().flat_map(|&(builtin, component)| arguments(builtin, component as u8)));
+    for item in &live.items {
+        match (item, stage) {
+            (Item::Resource(binding), _) => needs.insert(Argument::DescriptorSet(binding.set)),
+            (Item::Input(Slot::Location { .. }), Stage::Vertex) => needs.insert(Argument::VertexBuffers),
+            _ => false,
+        };
+    }
+    needs.extend(interface.inputs.iter().filter_map(|input| match input.port {
+        Port::Attribute(Interpolation::Flat) => None,
+        Port::Attribute(interpolation) => Some(Argument::Barycentrics(interpolation, Sampling::Center)),
+        _ => None,
+    }));
+    let whole =
+        |&need| if matches!(need, Argument::Position(0 | 1)) { Argument::PixelPosition } else { need };
+    let other: BTreeSet<_> = needs.iter().map(whole).collect();
+    let choices = [Some(needs.clone()), (other != needs).then_some(other)].into_iter().flatten();
+    choices
+        .map(|needs| Ok(Description::new(wave, interface.clone(), Arguments::new(stage, needs)?)))
+        .collect()
+}
+
+/// Removes the stores to `PointSize`, as Mesa does in a pipeline that draws triangles.
+pub fn drop_point_size(module: &mut Module) {
+    let declarations = &module.declarations;
+    for function in module.functions.values_mut() {
+        let mut body = std::mem::take(&mut function.body);
+        let is_point_size = |pointer: Value| {
+            let Kind::Global(id) = function[function.pointer_root(pointer)].kind else { return None };
+            let (global, index) = (&declarations.globals[id], function[pointer].args.get(1));
+            let member =
+                index.and_then(|&index| function.integer(index, declarations)).map(|index| index as u32);
+            let of_member = decoration(
+                declarations.annotations(declarations.pointee(global.ty)?.1),
+                member,
+                Decoration::BuiltIn,
+            );
+            Some(global.decoration(Decoration::BuiltIn).or(of_member)? == BuiltIn::PointSize as u32)
+        };
+        let is_dropped = |value: Value| {
+            function[value].kind == Kind::Store && is_point_size(function[value].args[0]) == Some(true)
+        };
+        body.for_each_block_mut(&mut |block| {
+            block.stmts.retain(|stmt| !matches!(*stmt, Stmt::Inst(value) if is_dropped(value)))
+        });
+        function.body = body;
+    }
+}
+
+fn arguments(builtin: BuiltIn, component: u8) -> Vec<Argument> {
+    use Argument::*;
+    let local = (0..3).map(LocalInvocationId);
+    match builtin {
+        BuiltIn::InstanceIndex | BuiltIn::BaseInstance => vec![BaseInstance, InstanceId],
+        BuiltIn::DrawIndex => vec![DrawIndex],
+        BuiltIn::NumWorkgroups => vec![NumWorkgroups],
+        BuiltIn::WorkgroupId => vec![WorkgroupId(component)],
+        BuiltIn::GlobalInvocationId => local.chain([WorkgroupId(component)]).collect(),
+        BuiltIn::LocalInvocationId => local.collect(),
+        BuiltIn::LocalInvocationIndex | BuiltIn::SubgroupId | BuiltIn::NumSubgroups => {
+            local.chain([WaveInfo]).collect()
+        }
+        BuiltIn::FragCoord => vec![Position(component)],
+        BuiltIn::FrontFacing => vec![FrontFace],
+        BuiltIn::SampleId | BuiltIn::Layer => vec![Ancillary],
+        BuiltIn::SampleMask => vec![Coverage],
+        _ => Vec::new(),
+    }
+}
+
+/// The lanes of each value that something reads.
+fn live_lanes(function: &Function, module: &Module, order: &[Value]) -> HashMap<Value, LaneMask> {
+    let mut live = HashMap::<Value, LaneMask>::new();
+    function.body.for_each_block(&mut |block| {
+        let starts = block.stmts.iter().flat_map(|stmt| match stmt {
+            Stmt::Inst(_) => &[],
+            Stmt::Branch(branch) => std::slice::from_ref(&branch.selector),
+            Stmt::Loop(repeat) => &repeat.inits[..],
+        });
+        live.extend(starts.chain(&block.exit.args).map(|&value| (value, function[value].ty.all_lanes())));
+    });
+    for &value in order.iter().rev() {
+        let (inst, wanted) = (&function[value], live.get(&value).copied().unwrap_or(0));
+        let types: Vec<Type> = inst.args.iter().map(|&arg| function[arg].ty).collect();
+        let last = inst.args.last().and_then(|&last| function.number(last, &module.declarations));
+        for (at, &arg) in inst.args.iter().enumerate() {
+            *live.entry(arg).or_default() |= match inst.kind {
+                Kind::Pure(op) => op.demand(inst.ty, &types, last, at, wanted),
+                _ => types[at].all_lanes(),
+            };
+        }
+    }
+    live
+}
+
+impl Usage {
+    fn of(module: &Module) -> Self {
+        let mut usage = Self::default();
+        for function in module.live_functions().into_iter().map(|id| &module.functions[id]) {
+            let mut order = Vec::new();
+            function.body.for_each_inst(&mut |value| order.push(value));
+            let live = live_lanes(function, module, &order);
+            for &value in order.iter().filter(|&&value| function[value].kind != Kind::Access) {
+                for &arg in &function[value].args {
+                    let (mut pointer, mut path) = (arg, Vec::new());
+                    while let (Kind::Access, [base, indices @ ..]) =
+                        (function[pointer].kind, &function[pointer].args[..])
+                    {
+                        path.splice(
+                            0..0,
+                            indices.iter().map(|&index| function.integer(index, &module.declarations)),
+                        );
+                        pointer = *base;
+                    }
+                    if let Kind::Global(id) = function[pointer].kind {
+                        let lanes = live.get(&value).copied().unwrap_or(LaneMask::MAX)
+                            & function[value].ty.all_lanes();
+                        usage.add(module, &module.declarations.globals[id], &path, lanes);
+                    }
+                }
+            }
+        }
+        usage
+    }
+
+    /// Notes an access to some lanes of the part of a variable that `path` leads to.
+    fn add(&mut self, module: &Module, global: &Global, path: &[Option<u64>], lanes: LaneMask) {
+        let (Some(class), Some((_, ty))) = (global.storage(), module.declarations.pointee(global.ty)) else {
+            return;
+        };
+        let first = path.first().copied().flatten();
+        let of_member = |wanted| decoration(module.declarations.annotations(ty), Some(first? as u32), wanted);
+        match class {
+            StorageClass::Input | StorageClass::Output => {
+                let item = if class == StorageClass::Input { Item::Input } else { Item::Output };
+                let builtin = global.decoration(Decoration::BuiltIn).or(of_member(Decoration::BuiltIn));
+                if let Some(builtin) = builtin.and_then(BuiltIn::from_u32) {
+                    self.items.insert(item(Slot::BuiltIn(builtin)));
+                    let components =
+                        lanes_of(lanes).map(|lane| (builtin, lane + first.unwrap_or(0) as usize));
+                    self.builtins.extend(components.filter(|_| class == StorageClass::Input));
+                } else if let Some(start) =
+                    of_member(Decoration::Location).or(global.decoration(Decoration::Location))
+                {
+                    let component = global.decoration(Decoration::Component).unwrap_or(0);
+                    let slot = |location| item(Slot::Location { location, component, index: 0 });
+                    self.items.extend((start..start + locations(module, ty)).map(slot));
+                }
+            }
+            StorageClass::PushConstant => self.push(module, ty, 0, path, lanes),
+            _ => {
+                if let Some(binding) = global.decoration(Decoration::Binding) {
+                    let set = global.decoration(Decoration::DescriptorSet).unwrap_or(0);
+                    self.items.insert(Item::Resource(Binding { set, binding }));
+                }
+            }
+        }
+    }
+
+    /// Notes the words of the push constants that a load reads. Matrices are taken to be 4 by 4, in columns.
+    fn push(&mut self, module: &Module, ty: Type, byte: u32, path: &[Option<u64>], lanes: LaneMask) {
+        let declarations = &module.declarations;
+        let (indices, rest) = match (path, ty.shape()) {
+            ([None, ..], _) => return self.pushed.extend([Argument::PushConstants]),
+            ([], Some(_)) => {
+                return self
+                    .pushed
+                    .extend(lanes_of(lanes).map(|lane| Argument::PushConstant(byte / 4 + lane as u32)));
+            }
+            ([], None) => (0..declarations.member_count(ty).unwrap_or(0), path),
+            (&[Some(index), ..], _) => (index..index + 1, &path[1..]),
+        };
+        for (index, member) in
+            indices.filter_map(|index| Some((index as u32, declarations.member(ty, index)?)))
+        {
+            let find = |member, wanted| decoration(declarations.annotations(ty), member, wanted);
+            let packed = if ty.shape().is_some_and(|shape| shape.is_matrix()) { 16 } else { 4 };
+            let stride = find(None, Decoration::ArrayStride).unwrap_or(packed);
+            let offset = find(Some(index), Decoration::Offset).unwrap_or(index * stride);
+            self.push(
+                module,
+                member,
+                byte + offset,
+                rest,
+                if path.is_empty() { member.all_lanes() } else { lanes },
+            );
+        }
+    }
+}
+
+/// How many locations a stage variable takes.
+fn locations(module: &Module, ty: Type) -> u32 {
+    if ty.shape().is_some_and(|shape| !shape.is_matrix()) {
+        return 1;
+    }
+    let members = (0..module.declarations.member_count(ty).unwrap_or(0))
+        .filter_map(|at| module.declarations.member(ty, at));
+    members.map(|member| locations(module, member)).sum()
+}

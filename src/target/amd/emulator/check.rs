@@ -1,0 +1,69 @@
+//! Holds machine code to the interpreter.
+
+use super::launch::reciprocal;
+use super::{Error, Schedule, Shader};
+use crate::interp::{self, Data, Inputs, Slot, Tolerance, Verdict};
+use crate::ir::Scalar;
+use crate::ir::spv::BuiltIn;
+use crate::target::amd::abi::Stage;
+
+/// How the code's outputs stand to the module's.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    /// The outputs, and any disagreement.
+    pub verdict: Verdict,
+    /// The order of waves that gave them. `LockStep` means that the waves race.
+    pub schedule: Schedule,
+}
+
+impl Shader<'_> {
+    /// The nearest inputs that the chip can be given: subgroups are waves, and `FragCoord.w` is a reciprocal.
+    /// A draw does not start at vertex 0 and instance 0 unless the inputs say so.
+    pub fn adapt(&self, mut inputs: Inputs) -> Inputs {
+        inputs.subgroup_size = self.description.wave.lanes();
+        if let Some(data) = inputs.stage.get_mut(&Slot::BuiltIn(BuiltIn::FragCoord)) {
+            for offset in (12..data.bytes.len()).step_by(16) {
+                let w = f32::from_bits(data.load(offset, Scalar::F32) as u32);
+                data.store(offset, Scalar::F32, reciprocal(w).recip().to_bits().into());
+            }
+        }
+        if self.description.interface.stage == Stage::Vertex
+            && u64::from(inputs.invocations) <= inputs.max_steps
+        {
+            for (builtin, first) in [(BuiltIn::BaseVertex, 3), (BuiltIn::BaseInstance, 1)] {
+                let same = || Data::from_words(&vec![first; inputs.invocations as usize]);
+                inputs.stage.entry(Slot::BuiltIn(builtin)).or_insert_with(same);
+            }
+        }
+        inputs
+    }
+
+    /// Runs the code and the module on inputs that have been through [`Shader::adapt`], and compares them.
+    ///
+    /// Unless the tolerance is exact, cubes keep only their first level: the chip finds the level from
+    /// coordinates on the faces and the interpreter from directions, and Vulkan allows both.
+    pub fn compare(&self, inputs: &Inputs, tolerance: Tolerance) -> Result<Comparison, Error> {
+        let mut inputs = inputs.clone();
+        if tolerance != Tolerance::Exact {
+            let layout = interp::layout::Layout::new(&self.module.declarations, &inputs.constants);
+            for (binding, descriptors) in layout.descriptors()? {
+                if interp::interface::images(&descriptors).any(|ty| ty.dim == crate::ir::spv::Dim::DimCube) {
+                    inputs.images.get_mut(&binding).into_iter().flatten().for_each(|image| image.levels = 1);
+                }
+            }
+        }
+        let expected = interp::run(self.module, self.entry, &inputs)?;
+        let attempt = |schedule| -> Result<Comparison, Error> {
+            let outputs = self.run(&inputs, schedule)?;
+            let verdict = interp::judge(self.module, self.entry, &inputs, &expected, outputs, tolerance);
+            Ok(Comparison { verdict, schedule })
+        };
+        let first = attempt(Schedule::InTurn)?;
+        let invocations: u32 = self.description.interface.workgroup_size.iter().product();
+        if first.verdict.difference.is_none() || invocations <= self.description.wave.lanes() {
+            return Ok(first);
+        }
+        let second = attempt(Schedule::LockStep)?;
+        Ok(if second.verdict.difference.is_none() { second } else { first })
+    }
+}

@@ -1,0 +1,4 @@
+//! The gfx1030 back end.
+
+mod isa;
+mod llvm;
