@@ -13,6 +13,7 @@ mod spirv;
 mod stack;
 mod stats;
 mod target;
+pub mod workbench;
 
 pub use egraph::StopReason;
 pub use error::Error;

@@ -1,6 +1,6 @@
 //! The library's entry points.
 
-use crate::egraph::Outcome;
+use crate::egraph::{Outcome, Recorder};
 use crate::rules::RuleSet;
 use crate::stats::{Applied, Costs, Stats};
 use crate::{Error, Module, Target, pipeline};
@@ -100,9 +100,20 @@ impl Optimizer {
 
     /// Optimises a module. The result is the same on every run and every host.
     pub fn run(&self, module: Module) -> Result<Optimized, Error> {
+        self.run_with(module, None)
+    }
+
+    /// [`Optimizer::run`], with what a recorder learns from it.
+    pub(crate) fn record(&self, module: Module, recorder: Recorder) -> Result<(Optimized, Recorder), Error> {
+        let mut result = self.run_with(module, Some(Box::new(recorder)))?;
+        let recorder = result.report.applied.recorder.take().unwrap_or_default();
+        Ok((result, *recorder))
+    }
+
+    fn run_with(&self, module: Module, recorder: Option<Box<Recorder>>) -> Result<Optimized, Error> {
         let _span = tracing::info_span!("optimize").entered();
         crate::with_deep_stack(|| {
-            let mut applied = Applied { disabled: self.disabled.clone(), ..Applied::default() };
+            let mut applied = Applied { disabled: self.disabled.clone(), recorder, ..Applied::default() };
             let mut outcome = Outcome::default();
             let mut unchanged = module.verbatim.as_ref().map(|verbatim| verbatim.reason.clone());
             let mut optimized = module.clone();
@@ -115,7 +126,8 @@ impl Optimizer {
                 }
             }
             let spirv = optimized.to_spirv()?;
-            let report = Report { target: self.target, unchanged, outcome, applied };
+            let report =
+                Report { target: self.target, rules: Arc::clone(&self.rules), unchanged, outcome, applied };
             Ok(Optimized { original: module, optimized, spirv, report, stats: OnceLock::new() })
         })
     }
@@ -124,6 +136,7 @@ impl Optimizer {
 #[derive(Debug)]
 struct Report {
     target: Target,
+    rules: Arc<RuleSet>,
     unchanged: Option<String>,
     outcome: Outcome,
     applied: Applied,
@@ -158,9 +171,9 @@ impl Optimized {
     /// What was done, and what it bought. Costs are worked out on the first call.
     pub fn stats(&self) -> &Stats {
         self.stats.get_or_init(|| {
-            let Report { target, unchanged, outcome, applied } = &self.report;
+            let Report { target, rules, unchanged, outcome, applied } = &self.report;
             let [before, after] = [&self.original, &self.optimized]
-                .map(|module| crate::with_deep_stack(|| pipeline::costs(module.clone())));
+                .map(|module| crate::with_deep_stack(|| pipeline::costs(module.clone(), rules)));
             let costs = Target::ALL.map(|target| {
                 (target, Costs { before: before[target as usize], after: after[target as usize] })
             });

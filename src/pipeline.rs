@@ -9,6 +9,7 @@ use crate::cfg::{
 use crate::context::Context;
 use crate::egraph::{self, Engine, Outcome};
 use crate::ir::{FloatEnv, FuncId, Function, GlobalId, Module, Stmt, spv};
+use crate::rules::RuleSet;
 use crate::stats::Applied;
 use crate::target::{CostModel, INSTRUCTION};
 use crate::{Error, FloatPolicy, Optimizer, Target};
@@ -244,7 +245,7 @@ fn each_function(
     let private = promote::entry_point_privates(module, &jobs.iter().map(|job| job.id).collect::<Vec<_>>());
     let is_exact = options.float == FloatPolicy::Exact || has_hidden_invariants(module, &jobs);
     for job in jobs {
-        let model = CostModel::new(options.target, job.stage);
+        let model = CostModel::new(&options.rules, options.target, job.stage);
         work(&mut Runner { module, options, applied, private: &private, job, is_exact, model });
     }
 }
@@ -260,14 +261,14 @@ pub fn run(module: &mut Module, options: &Optimizer, applied: &mut Applied) -> R
 }
 
 /// The estimated cost of a module on each of [`Target::ALL`], after what any driver does first.
-pub fn costs(mut module: Module) -> [f64; 4] {
+pub fn costs(mut module: Module, rules: &RuleSet) -> [f64; 4] {
     let mut totals = [0; 4];
     each_function(&mut module, &Optimizer::new(Target::default()), &mut Applied::default(), |runner| {
         runner.tidy();
         let (lanes, stage) = (runner.remove_dead_code(), runner.job.stage);
         for (total, target) in totals.iter_mut().zip(Target::ALL) {
             *total += runner.work(|function, context, _| {
-                egraph::measure(function, &lanes, context, &mut CostModel::new(target, stage))
+                egraph::measure(function, &lanes, context, &mut CostModel::new(rules, target, stage))
             });
         }
     });

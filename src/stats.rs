@@ -1,5 +1,6 @@
 //! What an optimisation did.
 
+use crate::egraph::Recorder;
 use crate::{StopReason, Target};
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -36,6 +37,8 @@ pub struct Costs {
 pub struct Applied {
     pub counts: hashbrown::HashMap<String, u32>,
     pub disabled: Vec<&'static str>,
+    /// Set when the rule workbench watches the run.
+    pub recorder: Option<Box<Recorder>>,
 }
 
 impl Applied {

@@ -10,6 +10,15 @@ pub fn read_module(path: &Path) -> Result<Module> {
     read().with_context(|| path.display().to_string())
 }
 
+/// SPIR-V, or IR text if the file is named *.ir.
+pub fn read_module_or_text(path: &Path) -> Result<Module> {
+    if path.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("ir")) {
+        return read_module(path);
+    }
+    let read = || Ok::<_, anyhow::Error>(Module::from_text(&std::fs::read_to_string(path)?)?);
+    read().with_context(|| path.display().to_string())
+}
+
 /// Replaces a file in one step, so that a failure leaves it as it was.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     let replace = || -> std::io::Result<()> {

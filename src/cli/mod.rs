@@ -1,11 +1,15 @@
 //! The command line.
 
+mod explain;
 mod files;
 mod opt;
 mod options;
+mod rule_file;
+mod rules;
 mod run;
 
 use clap::{Parser, Subcommand};
+use std::io::Write;
 use std::process::ExitCode;
 
 /// Optimises SPIR-V shaders by searching their algebra.
@@ -25,6 +29,11 @@ enum Command {
     Opt(opt::Arguments),
     /// Run a shader on the reference interpreter, and print its outputs as JSON
     Run(run::Arguments),
+    /// Show the code before and after, the rules behind each change, and the costs
+    Explain(explain::Arguments),
+    /// Check, prove, list and measure rewrite rules
+    #[command(subcommand)]
+    Rules(rules::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -36,15 +45,24 @@ pub fn main() -> ExitCode {
     }
     let outcome = match arguments.command {
         Command::Opt(arguments) => opt::run(&arguments),
+        Command::Explain(arguments) => explain::run(&arguments),
+        Command::Rules(command) => return rules::run(&command).unwrap_or_else(fail),
         Command::Run(arguments) => run::run(&arguments),
     };
-    outcome.map_or_else(
-        |error| {
-            report(&error);
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    outcome.map_or_else(fail, |()| ExitCode::SUCCESS)
+}
+
+fn fail(error: anyhow::Error) -> ExitCode {
+    report(&error);
+    ExitCode::FAILURE
+}
+
+/// Prints to standard output. A reader that has seen enough, such as `head`, is no error.
+fn print(text: impl std::fmt::Display) -> std::io::Result<()> {
+    match write!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
 }
 
 fn report(error: &anyhow::Error) {

@@ -1,7 +1,7 @@
 //! The options that set up an optimiser.
 
-use super::files;
-use anyhow::{Context, Result, ensure};
+use super::rule_file::RuleFile;
+use anyhow::{Context, Result};
 use shaderegg::rules::RuleSet;
 use shaderegg::{FloatPolicy, Optimizer, Target};
 use std::io::Write;
@@ -16,12 +16,21 @@ pub enum Float {
     Exact,
 }
 
+impl From<Float> for FloatPolicy {
+    fn from(float: Float) -> Self {
+        match float {
+            Float::Vulkan => Self::Vulkan,
+            Float::Exact => Self::Exact,
+        }
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Options {
     /// How far float results may change
     #[arg(long, value_enum, default_value_t)]
     pub float: Float,
-    /// Add the rules in a file, or in each .rules file under a folder
+    /// Add a .rules file or a .costs table, or each one under a folder
     #[arg(long, value_name = "PATH")]
     rules: Vec<PathBuf>,
     /// Start with no rules
@@ -66,22 +75,14 @@ impl Options {
     }
 
     fn with_rules(&self, target: Target) -> Result<Optimizer> {
-        let optimizer = Optimizer::new(target).float(match self.float {
-            Float::Vulkan => FloatPolicy::Vulkan,
-            Float::Exact => FloatPolicy::Exact,
-        });
-        if self.rules.is_empty() && !self.no_builtin_rules {
-            return Ok(optimizer);
-        }
+        let optimizer = Optimizer::new(target).float(self.float.into());
+        let has_built_in_rules = self.rules.is_empty() && !self.no_builtin_rules;
+        Ok(if has_built_in_rules { optimizer } else { optimizer.rules(self.rule_set()?) })
+    }
+
+    fn rule_set(&self) -> Result<RuleSet> {
         let mut rules = if self.no_builtin_rules { RuleSet::empty() } else { RuleSet::built_in() };
-        for path in &self.rules {
-            let found = if path.is_dir() { files::under(path, "rules")? } else { vec![path.clone()] };
-            ensure!(!found.is_empty(), "{}: there is no .rules file in this folder", path.display());
-            for file in found {
-                let name = file.display().to_string();
-                rules.add(&name, &std::fs::read_to_string(&file).with_context(|| name.clone())?)?;
-            }
-        }
-        Ok(optimizer.rules(rules))
+        RuleFile::read_all(&self.rules)?.iter().try_for_each(|file| file.add_to(&mut rules))?;
+        Ok(rules)
     }
 }

@@ -42,7 +42,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let module = read_module(&arguments.input)?;
+    let module = files::read_module_or_text(&arguments.input)?;
     let given = arguments.inputs.as_deref().map(read_inputs).transpose()?;
     execute(arguments, &module, given).with_context(|| arguments.input.display().to_string())
 }
@@ -81,14 +81,6 @@ fn execute(arguments: &Arguments, module: &Module, given: Option<Inputs>) -> Res
         Some(difference) => bail!("the optimised module disagrees: {difference}"),
         None => Ok(()),
     }
-}
-
-fn read_module(path: &Path) -> Result<Module> {
-    if path.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("ir")) {
-        return files::read_module(path);
-    }
-    let read = || Ok::<_, anyhow::Error>(Module::from_text(&std::fs::read_to_string(path)?)?);
-    read().with_context(|| path.display().to_string())
 }
 
 fn read_inputs(path: &Path) -> Result<Inputs> {

@@ -1,5 +1,6 @@
 //! The e-graph with its rules: adding nodes, and applying what matches.
 
+use super::explain::Event;
 use super::extract::Choice;
 use super::facts::{self, Analyser, EGraph, Facts};
 use super::matcher::{Match, Matcher, may_match};
@@ -8,7 +9,7 @@ use crate::Target;
 use crate::context::{Context, float_width};
 use crate::ir::{Constant, Flags, Number, Op, Type};
 use crate::rules::instance::{self, Bindings};
-use crate::rules::{Query, Rule, RuleSet};
+use crate::rules::{Query, Rule, RuleSet, id_of};
 use egg::Id;
 use smallvec::SmallVec;
 
@@ -31,6 +32,8 @@ pub struct Graph<'a, 'c, 'r> {
     target: Target,
     /// Each rule that fired, with the node that must be chosen for it to count, if there is one.
     log: Vec<(&'r str, Option<Id>)>,
+    /// All that happened, if it is to be explained.
+    pub(super) journal: Option<Vec<Event<'r>>>,
     depth: u32,
     replacements_left: u32,
     /// What is being built is not interchangeable with what it came from.
@@ -40,12 +43,21 @@ pub struct Graph<'a, 'c, 'r> {
     /// The condition of the `if` that joins at each time.
     pub conditions: hashbrown::HashMap<Time, Id>,
     pub has_choices: bool,
+    /// A chain of replacements reached a limit.
+    pub has_cut_replacements: bool,
     pub steps: usize,
 }
 
 impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
     pub fn new(context: &'a mut Context<'c>, rules: &'r RuleSet, target: Target) -> Self {
         Self {
+            journal: context
+                .applied
+                .recorder
+                .as_ref()
+                .filter(|recorder| recorder.explains)
+                .map(|_| Vec::new()),
+            has_cut_replacements: false,
             egraph: EGraph::new(Analyser { context, has_contradiction: false }),
             rules,
             target,
@@ -73,11 +85,33 @@ impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
         op.can_trap() && !op.is_total(operands.get(1).and_then(|&divisor| self.number(divisor)))
     }
 
+    fn note(&mut self, event: impl FnOnce() -> Event<'r>) {
+        if let Some(journal) = &mut self.journal {
+            journal.push(event());
+        }
+    }
+
+    pub fn add_number(&mut self, number: Number) -> Id {
+        let constant = self.egraph.analysis.context.declarations.constants.intern(Constant::Number(number));
+        facts::add_constant(&mut self.egraph, constant)
+    }
+
     /// The class of an operation, after constant folding and every rule that replaces it.
-    pub fn add(&mut self, mut node: Node) -> Id {
+    pub fn add(&mut self, node: Node) -> Id {
+        if self.journal.is_none() {
+            return self.simplify(node);
+        }
+        let (result, depth) = (self.simplify(node.clone()), self.depth);
+        self.note(|| Event::Added { node, result, depth });
+        result
+    }
+
+    fn simplify(&mut self, mut node: Node) -> Id {
         if let Some(constant) = facts::fold(&mut self.egraph, &node) {
             self.log.extend((self.depth == 0).then_some(("const-fold", None)));
-            return facts::add_constant(&mut self.egraph, constant);
+            let result = facts::add_constant(&mut self.egraph, constant);
+            self.note(|| Event::Folded { node, result });
+            return result;
         } else if let Some(known) =
             self.egraph.lookup(&mut node).or_else(|| self.egraph.lookup(node.commuted()?))
         {
@@ -91,12 +125,20 @@ impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
                 if let Some(replacement) = self.instantiate(&found, node.ty) {
                     self.replacements_left = self.replacements_left.saturating_sub(1);
                     self.is_one_way |= found.marks.are_mixed || found.rule.is_one_way;
-                    self.log.push((found.rule.id(), None));
+                    self.fire(&found, node.ty, replacement);
                     return replacement;
                 }
             }
+        } else {
+            self.has_cut_replacements = true;
         }
         self.egraph.add(node)
+    }
+
+    fn fire(&mut self, found: &Match<'r>, ty: Type, result: Id) {
+        let depth = self.depth + 1;
+        self.log.push((&found.rule.name, None));
+        self.note(|| Event::Fired { found: Box::new(found.clone()), ty, result, depth });
     }
 
     fn matches(&mut self, node: &Node, which: Rules) -> Vec<Match<'r>> {
@@ -146,7 +188,7 @@ impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
                 self.log.truncate(logged);
                 continue;
             };
-            let is_relaxed = !found.rule.assumes.is_empty();
+            let (right_side, is_relaxed) = (result, !found.rule.assumes.is_empty());
             if self.is_one_way || found.rule.is_one_way || is_relaxed && self.facts(result).constant.is_some()
             {
                 let is_known = |known: &Node| {
@@ -164,7 +206,7 @@ impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
                 ));
             }
             let witness = if usize::from(result) >= first_new { result } else { self.egraph.find(result) };
-            self.log.push((found.rule.id(), None));
+            self.fire(&found, node.ty, right_side);
             self.log[logged..].iter_mut().for_each(|entry| entry.1 = Some(witness));
             self.egraph.union(id, result);
             self.changed.push(id);
@@ -172,10 +214,16 @@ impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
         }
     }
 
+    /// The name of each rule that fired, and whether the chosen program keeps what it made.
+    pub fn firings(&self, choice: Option<&Choice>) -> impl Iterator<Item = (&'r str, bool)> {
+        let is_kept =
+            move |node: Id| choice.and_then(|choice| choice.node(self.egraph.find(node))) == Some(node);
+        self.log.iter().map(move |&(name, node)| (name, node.is_none_or(is_kept)))
+    }
+
     /// The id of each rule, once for each time that it shaped the chosen program.
     pub fn applied(&self, choice: &Choice) -> Vec<&'r str> {
-        let counts = |node: Id| choice.node(self.egraph.find(node)).is_some_and(|chosen| chosen == node);
-        self.log.iter().filter(|(_, node)| node.is_none_or(counts)).map(|&(id, _)| id).collect()
+        self.firings(Some(choice)).filter(|&(_, is_kept)| is_kept).map(|(name, _)| id_of(name)).collect()
     }
 }
 
@@ -218,9 +266,7 @@ impl Bindings for Instance<'_, '_, '_, '_> {
     }
 
     fn make_number(&mut self, number: Number) -> Id {
-        let constant =
-            self.graph.egraph.analysis.context.declarations.constants.intern(Constant::Number(number));
-        facts::add_constant(&mut self.graph.egraph, constant)
+        self.graph.add_number(number)
     }
 
     fn make(&mut self, op: Op, operands: &[Id], wanted: Option<Type>) -> Option<Id> {

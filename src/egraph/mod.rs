@@ -4,19 +4,26 @@
 //! graph's leaves, and their operands are its roots.
 
 mod candidates;
+mod explain;
 mod extract;
 mod facts;
 mod graph;
 mod guards;
+mod labels;
 mod lift;
 mod matcher;
 mod node;
 mod phis;
 mod place;
 mod ranges;
-mod saturate;
+mod recorder;
+pub(crate) mod saturate;
 mod slice;
 
+pub use explain::Step;
+pub(crate) use graph::Graph;
+pub(crate) use node::{Head, Node};
+pub use recorder::{Recorder, Uses};
 pub use saturate::StopReason;
 
 use crate::Target;
@@ -106,6 +113,7 @@ impl Engine<'_> {
         }
         let choice = extract::run(&graph, &lifted, self.model);
         outcome.has_more_to_do = choice.uses_replacement;
+        graph.record(function, &choice);
         let applied = graph.applied(&choice);
         place::run(function, &graph, &lifted, &choice, scope);
         drop(graph);

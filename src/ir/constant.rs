@@ -3,6 +3,7 @@
 use super::{Class, Scalar, Shape, Type};
 use cranelift_entity::entity_impl;
 use smallvec::{SmallVec, smallvec};
+use std::fmt;
 
 /// A scalar, vector or matrix whose lanes are of any kind.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -62,6 +63,24 @@ impl Number {
         let is_nan = |lane: u64| scalar.class == Class::Float && scalar.to_float(lane).is_nan();
         self.shape == other.shape
             && self.lanes.iter().zip(&other.lanes).all(|(&a, &b)| a == b || (is_nan(a) && is_nan(b)))
+    }
+}
+
+/// For messages: one value if every lane holds it, and otherwise each in turn.
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let scalar = self.shape.scalar;
+        let lane = |&lane: &u64| match (scalar.class, scalar.to_signed(lane)) {
+            (Class::Bool, _) => (lane != 0).to_string(),
+            (Class::Float, _) if scalar.bits == 64 => format!("{:?}", scalar.to_float(lane)),
+            (Class::Float, _) => format!("{:?}", scalar.to_float(lane) as f32),
+            (_, small @ -99_999..=99_999) => small.to_string(),
+            _ => format!("{lane:#x}"),
+        };
+        match self.repeated() {
+            Some(only) => f.write_str(&lane(&only)),
+            None => write!(f, "[{}]", self.lanes.iter().map(lane).collect::<Vec<_>>().join(" ")),
+        }
     }
 }
 

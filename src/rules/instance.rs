@@ -22,6 +22,10 @@ pub trait Bindings {
     fn make_number(&mut self, number: Number) -> Self::Term;
     /// `None` if the operands do not fit. `wanted` settles the type where they do not.
     fn make(&mut self, op: Op, operands: &[Self::Term], wanted: Option<Type>) -> Option<Self::Term>;
+    /// A stand-in for a query whose answer is left open, as it is when a rule is proved.
+    fn unknown(&mut self, _query: &Expr) -> Option<Self::Term> {
+        None
+    }
 }
 
 type Types = SmallVec<[Option<Type>; 4]>;
@@ -142,6 +146,9 @@ pub fn holds(condition: &Expr, bindings: &impl Bindings) -> bool {
 
 /// Makes the value of an expression, unless it is ill-typed for these bindings.
 pub fn build<B: Bindings>(expr: &Expr, wanted: Option<Type>, bindings: &mut B) -> Option<B::Term> {
+    if let Some(term) = bindings.unknown(expr) {
+        return Some(term);
+    }
     match expr {
         Expr::Var(index) => Some(bindings.variable(*index)),
         Expr::As(_, inner) => build(inner, own_type(expr, bindings), bindings),

@@ -1,14 +1,17 @@
 //! Rewrite rules: their language, and the sets that the optimiser runs. `rules/README.md` is the guide.
 
+mod definition;
 mod expr;
 pub(crate) mod instance;
 mod parse;
 pub(crate) mod pattern;
+mod print;
 mod set;
 pub(crate) mod source;
 
+pub use definition::{Definition, definitions};
 pub use expr::{Expr, Literal, Query};
-pub use set::RuleSet;
+pub use set::{BUILT_IN, IN_RUST, RuleSet};
 pub use source::RuleError;
 
 use crate::Target;
@@ -37,7 +40,18 @@ pub struct Rule {
     pub is_ordered: bool,
     /// The targets that it is for; empty means all.
     pub targets: Vec<Target>,
+    /// What it should rewrite, and what it should leave alone.
+    pub examples: Vec<Example>,
     pub(crate) pattern: pattern::Pattern,
+}
+
+/// A test that stands beside a rule.
+#[derive(Clone, Debug)]
+pub struct Example {
+    /// The expression as the left side, and what it should become as the right.
+    pub rewrite: Rule,
+    /// False if the rule must not fire; the right side is then the left.
+    pub fires: bool,
 }
 
 impl Rule {
@@ -47,6 +61,7 @@ impl Rule {
     }
 }
 
-fn id_of(name: &str) -> &str {
+/// The part of a name that variants share.
+pub(crate) fn id_of(name: &str) -> &str {
     name.split_once('/').map_or(name, |(id, _)| id)
 }

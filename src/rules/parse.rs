@@ -1,19 +1,38 @@
 //! Reads one rule.
 
 use super::pattern::Pattern;
-use super::source::{Fault, atom, items};
-use super::{Expr, Literal, Query, Rule};
+use super::source::{Fault, atom, items, suggestion};
+use super::{Example, Expr, Literal, Query, Rule};
 use crate::ir::{Flags, Op, Shape};
 use symbolic_expressions::Sexp;
 
 const SHAPE: &str = "expected `(rule NAME PATTERN REPLACEMENT OPTIONS..)`";
+const OPTIONS: [&str; 9] =
+    [":if", ":float", ":target", ":replace", ":one-way", ":ordered", ":both", ":example", ":not-on"];
 
-pub fn rule(form: &Sexp) -> Result<Rule, Fault<'_>> {
+/// The rule in a form, and its reverse if it is marked `:both`.
+pub fn rules(form: &Sexp) -> Result<(Rule, Option<Rule>), Fault<'_>> {
     let [keyword, name, left, right, options @ ..] = items(form) else { return Err((form, SHAPE.into())) };
     if atom(keyword, "`rule`")? != "rule" {
         return Err((keyword, SHAPE.into()));
     }
-    let name = atom(name, "the rule's name")?.to_owned();
+    let name = atom(name, "the rule's name")?;
+    let forward = rule(name.to_owned(), left, right, options)?;
+    let Some(both) = options.iter().find(|option| matches!(option, Sexp::String(key) if key == ":both"))
+    else {
+        return Ok((forward, None));
+    };
+    if forward.replaces || forward.is_one_way {
+        let reason =
+            "`:both` needs an operation and all the variables on each side, and no `:replace` or `:one-way`";
+        return Err((both, reason.into()));
+    }
+    let reverse = rule(format!("{name}/reverse"), right, left, options)
+        .map_err(|(part, reason)| (part, format!("{reason}, when `:both` turns the rule round")))?;
+    Ok((forward, Some(Rule { examples: Vec::new(), ..reverse })))
+}
+
+fn rule<'s>(name: String, left: &'s Sexp, right: &'s Sexp, options: &'s [Sexp]) -> Result<Rule, Fault<'s>> {
     let mut parser = Parser { variables: Vec::new(), rest: None, is_pattern: true };
     let pattern = parser.expr(left)?;
     if !matches!(pattern, Expr::Op(..)) {
@@ -31,6 +50,7 @@ pub fn rule(form: &Sexp) -> Result<Rule, Fault<'_>> {
         is_one_way: false,
         is_ordered: false,
         targets: Vec::new(),
+        examples: Vec::new(),
         pattern: Pattern::default(),
     };
     let mut options = options.iter();
@@ -52,13 +72,16 @@ pub fn rule(form: &Sexp) -> Result<Rule, Fault<'_>> {
             ":replace" => rule.replaces = true,
             ":one-way" => rule.is_one_way = true,
             ":ordered" => rule.is_ordered = true,
+            ":both" => {}
+            ":example" | ":not-on" => {
+                let (before, fires) = (value()?, key == ":example");
+                let after = if fires { value()? } else { before };
+                rule.examples
+                    .push(Example { rewrite: self::rule(before.to_string(), before, after, &[])?, fires });
+            }
             _ => {
-                return Err((
-                    option,
-                    format!(
-                        "unknown option `{key}`: use :if, :float, :target, :replace, :one-way or :ordered"
-                    ),
-                ));
+                let hint = suggestion(key, OPTIONS).unwrap_or_else(|| format!("use {}", OPTIONS.join(", ")));
+                return Err((option, format!("unknown option `{key}`; {hint}")));
             }
         }
     }
@@ -134,7 +157,11 @@ impl<'s> Parser<'s> {
             self.variables.push(text);
             Ok(Expr::Var(self.variables.len() - 1))
         } else {
-            Err((part, format!("`{text}` is not bound by the pattern")))
+            let hint = match &self.variables[..] {
+                [] => "it has no variables".into(),
+                bound => format!("it binds {}", bound.join(", ")),
+            };
+            Err((part, format!("`{text}` is not bound by the pattern; {hint}")))
         }
     }
 
@@ -171,7 +198,10 @@ impl<'s> Parser<'s> {
         }
         let query = Query::ALL.iter().copied().find(|query| query.name() == name);
         if query.is_none() && !matches!(name, "is" | "as") {
-            return Err((head, format!("unknown operation `{name}`")));
+            let names = Op::ALL.iter().map(|op| op.name()).chain(Query::ALL.iter().map(|query| query.name()));
+            let hint =
+                suggestion(name, names).unwrap_or_else(|| "`rules list --operations` lists them".into());
+            return Err((head, format!("unknown operation `{name}`; {hint}")));
         } else if self.is_pattern {
             return Err((head, format!("`{name}` cannot be matched; test it with `:if`")));
         }

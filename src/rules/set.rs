@@ -1,9 +1,12 @@
 //! Sets of rules, indexed by the operation at their root.
 
 use super::source::{Form, RuleError, Source};
-use super::{Rule, id_of, parse};
+use super::{Definition, Rule, definitions, parse};
 use crate::ir::Op;
-use std::sync::OnceLock;
+use crate::target::{CostTable, Target};
+use crate::workbench::quick_test;
+use hashbrown::HashSet;
+use std::sync::{Arc, OnceLock};
 
 macro_rules! built_in {
     ($($name:literal),* $(,)?) => {
@@ -11,8 +14,8 @@ macro_rules! built_in {
     };
 }
 
-/// Where several rules could replace a node, the first in this order does.
-const BUILT_IN: &[(&str, &str)] = &built_in![
+/// The name and text of each built-in file. Where several rules could replace a node, the first does.
+pub const BUILT_IN: &[(&str, &str)] = &built_in![
     "copies",
     "swizzles",
     "modifiers",
@@ -25,6 +28,26 @@ const BUILT_IN: &[(&str, &str)] = &built_in![
     "phis",
     "operand-order"
 ];
+
+/// The rewrites that are written in Rust: the id of each, what it does, and the property test that covers it.
+pub const IN_RUST: &[[&str; 3]] = &[
+    ["const-fold", "Evaluates an operation on constants.", "folding_agrees_with_the_interpreter"],
+    [
+        "commute",
+        "Matches a commutative or mirrored operation either way round.",
+        "commuted_operations_are_equal",
+    ],
+    ["ranges", "Answers `lower`, `upper` and `possible-bits`.", "ranges_hold_every_result"],
+];
+
+/// A name, and each part of it that ends before a slash.
+fn families(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices('/').map(|(at, _)| &name[..at]).chain([name])
+}
+
+fn read_trusted(form: &Form) -> (Rule, Option<Rule>) {
+    form.read(parse::rules).unwrap_or_else(|error| panic!("{error}"))
+}
 
 /// A built-in rule is parsed only once its root operation turns up, which keeps start-up short.
 #[derive(Clone, Debug)]
@@ -43,8 +66,7 @@ impl Entry {
 
     fn rule(&self) -> &Rule {
         match self {
-            Self::BuiltIn { form, rule, .. } => rule
-                .get_or_init(|| Box::new(form.read(parse::rule).unwrap_or_else(|error| panic!("{error}")))),
+            Self::BuiltIn { form, rule, .. } => rule.get_or_init(|| Box::new(read_trusted(form).0)),
             Self::Added(rule) => rule,
         }
     }
@@ -54,12 +76,14 @@ impl Entry {
 #[derive(Clone, Debug)]
 pub struct RuleSet {
     by_root: Vec<Vec<Entry>>,
+    /// `None` until a built-in cost is changed.
+    costs: Option<[Arc<CostTable>; Target::ALL.len()]>,
 }
 
 impl RuleSet {
     /// No rules.
     pub fn empty() -> Self {
-        Self { by_root: vec![Vec::new(); Op::ALL.len()] }
+        Self { by_root: vec![Vec::new(); Op::ALL.len()], costs: None }
     }
 
     /// The rules in the project's `rules/` folder, which are compiled in.
@@ -70,35 +94,68 @@ impl RuleSet {
             let (name, root) =
                 words.next().zip(words.next().and_then(Op::from_name)).expect("a well-formed rule");
             set.by_root[root as usize].push(Entry::BuiltIn { name, form, rule: OnceLock::new() });
+            if form.mentions(":both") {
+                read_trusted(&form).1.into_iter().for_each(|reverse| set.push(reverse));
+            }
         }
         set
     }
 
     /// Adds the rules of one file. Each replaces a rule of the same name, with its variants.
     ///
-    /// `file` names the text in errors. After an error the set is as it was.
+    /// Each rule first gets a [`quick_test`], so that a plainly false one is an error. `file` names the text
+    /// in errors. After an error the set is as it was.
     pub fn add(&mut self, file: &str, text: &str) -> Result<(), RuleError> {
-        let (mut rules, mut names) = (Vec::new(), hashbrown::HashSet::new());
-        for form in Source::new(file, text).forms()? {
-            let rule = form.read(parse::rule)?;
-            if !names.insert(rule.name.clone()) {
-                return Err(form.error(format!("this file already has a rule named `{}`", rule.name)));
+        let test = |definition: Result<Definition, RuleError>| {
+            let definition = definition?;
+            match quick_test(&definition.rule) {
+                Ok(()) => Ok(definition.rule),
+                Err(values) => {
+                    Err(definition.error(format!("`{}` is false:\n{values}", definition.rule.name)))
+                }
             }
-            rules.push(rule);
-        }
-        for entries in &mut self.by_root {
-            entries.retain(|entry| !names.contains(entry.name()) && !names.contains(id_of(entry.name())));
-        }
-        for rule in rules {
-            let super::Expr::Op(root, _) = rule.left else { unreachable!("the parser demands an operation") };
-            self.by_root[root as usize].push(Entry::Added(Box::new(rule)));
-        }
+        };
+        self.add_untested(definitions(file, text).map(test).collect::<Result<_, _>>()?);
         Ok(())
+    }
+
+    /// Adds rules as [`RuleSet::add`] does, but takes them on trust.
+    pub fn add_untested(&mut self, rules: Vec<Rule>) {
+        let names: HashSet<String> = rules.iter().map(|rule| rule.name.clone()).collect();
+        for entries in &mut self.by_root {
+            entries.retain(|entry| !families(entry.name()).any(|name| names.contains(name)));
+        }
+        rules.into_iter().for_each(|rule| self.push(rule));
+    }
+
+    fn push(&mut self, rule: Rule) {
+        let super::Expr::Op(root, _) = rule.left else { unreachable!("the parser demands an operation") };
+        self.by_root[root as usize].push(Entry::Added(Box::new(rule)));
+    }
+
+    /// Changes the costs that a cost table lists, and keeps the others. After an error none has changed.
+    pub fn add_costs(&mut self, file: &str, text: &str) -> Result<(), RuleError> {
+        let mut tables = Target::ALL.map(|target| CostTable::clone(&self.cost_table(target)));
+        CostTable::amend(&mut tables, file, text)?;
+        self.costs = Some(tables.map(Arc::new));
+        Ok(())
+    }
+
+    /// Each name that has an entry in a target's cost table, with its cost in instructions.
+    pub fn costs(&self, target: Target) -> Vec<(&'static str, f64)> {
+        self.cost_table(target).entries().collect()
+    }
+
+    /// What the rules' results are chosen by.
+    pub(crate) fn cost_table(&self, target: Target) -> Arc<CostTable> {
+        Arc::clone(
+            self.costs.as_ref().map_or_else(|| CostTable::of(target), |tables| &tables[target as usize]),
+        )
     }
 
     /// Removes the rule with this name, or all the variants of this id. Says whether there were any.
     pub fn remove(&mut self, name: &str) -> bool {
-        let is_named = |entry: &mut Entry| entry.name() == name || id_of(entry.name()) == name;
+        let is_named = |entry: &mut Entry| families(entry.name()).any(|family| family == name);
         self.by_root.iter_mut().map(|entries| entries.extract_if(.., is_named).count()).sum::<usize>() > 0
     }
 

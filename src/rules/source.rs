@@ -142,6 +142,11 @@ impl<'t> Form<'t> {
         tokens(&self.source.text[..self.end], self.start).map(|(_, token)| token)
     }
 
+    /// Whether this text stands in the form, or in a comment within it.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.source.text[self.start..self.end].contains(text)
+    }
+
     /// An error at the start of the form.
     pub fn error(&self, message: impl Into<String>) -> RuleError {
         self.source.error(self.start, message)
@@ -169,6 +174,20 @@ impl<'t> Form<'t> {
             self.error(message)
         })
     }
+}
+
+/// A question that offers the known names nearest to a misspelt one, if any are near.
+pub fn suggestion<'k>(word: &str, known: impl IntoIterator<Item = &'k str>) -> Option<String> {
+    const LONGEST: usize = 40;
+    let word = word.chars().take(LONGEST).collect::<String>().to_lowercase();
+    let distances: Vec<_> = known.into_iter().map(|name| (strsim::osa_distance(&word, name), name)).collect();
+    let least =
+        distances.iter().map(|&(distance, _)| distance).min().filter(|&least| 2 * least < word.len())?;
+    let nearest = distances.iter().filter(|&&(distance, _)| distance == least).take(3);
+    Some(format!(
+        "did you mean {}?",
+        nearest.map(|(_, name)| format!("`{name}`")).collect::<Vec<_>>().join(" or ")
+    ))
 }
 
 /// The text of an atom.

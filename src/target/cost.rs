@@ -2,8 +2,10 @@
 
 use super::{CostTable, Target, Tuning, expansion};
 use crate::ir::{Class, LaneMask, Number, Op, Shape, Type, lanes_of, meaning, spv};
+use crate::rules::RuleSet;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
+use std::sync::Arc;
 
 /// In 64ths of an ordinary machine instruction.
 pub type Cost = u64;
@@ -68,7 +70,7 @@ pub struct Operation {
 
 /// The costs for one stage on one target.
 pub struct CostModel {
-    pub table: &'static CostTable,
+    pub table: Arc<CostTable>,
     pub tuning: Tuning,
     /// Set if the code works on four lanes at once.
     vec4_move: Option<Cost>,
@@ -76,15 +78,15 @@ pub struct CostModel {
 }
 
 impl CostModel {
-    pub fn new(target: Target, stage: spv::ExecutionModel) -> Self {
+    pub fn new(rules: &RuleSet, target: Target, stage: spv::ExecutionModel) -> Self {
         use spv::ExecutionModel::{Geometry, TessellationControl, TessellationEvaluation, Vertex};
-        let table = CostTable::of(target);
+        let table = rules.cost_table(target);
         let handles_vertices =
             matches!(stage, Vertex | TessellationControl | TessellationEvaluation | Geometry);
         Self {
-            table,
             tuning: Tuning::of(target),
             vec4_move: table.vec4_move.filter(|_| handles_vertices),
+            table,
             expansions: HashMap::new(),
         }
     }
@@ -95,7 +97,7 @@ impl CostModel {
     }
 
     pub fn cost(&mut self, operation: Operation) -> Cost {
-        let (table, result, operand) = (self.table, operation.result.scalar, operation.operands[0].0.scalar);
+        let (table, result, operand) = (&self.table, operation.result.scalar, operation.operands[0].0.scalar);
         let mut factor = if result.bits.max(operand.bits) == 64 { table.wide } else { INSTRUCTION };
         if operation.is_uniform && result.class != Class::Float && operand.class != Class::Float {
             factor = factor * table.uniform_integer / INSTRUCTION;
@@ -119,7 +121,7 @@ impl CostModel {
             _ => *self
                 .expansions
                 .entry(operation)
-                .or_insert_with_key(|operation| expansion::cost(self.table, operation)),
+                .or_insert_with_key(|operation| expansion::cost(&self.table, operation)),
         }
     }
 

@@ -2,8 +2,8 @@
 
 use super::{Cost, INSTRUCTION, Target};
 use crate::ir::Op;
-use crate::rules::source::{Fault, Source, atom, items};
-use std::sync::OnceLock;
+use crate::rules::source::{Fault, RuleError, Source, atom, items, suggestion};
+use std::sync::{Arc, OnceLock};
 use symbolic_expressions::Sexp;
 
 /// What a driver's code costs on one target.
@@ -26,9 +26,21 @@ pub struct CostTable {
     pub vec4_move: Option<Cost>,
 }
 
+/// What a table can list besides operations.
+const SETTINGS: [&str; 6] =
+    ["saturate", "fused-multiply", "effect", "uniform-integer-factor", "64-bit-factor", "vec4-move"];
+
+/// The targets that a `(target NAME..)` form names, or `None` for any other form.
+fn selected(form: &Sexp) -> Option<Result<Vec<Target>, Fault<'_>>> {
+    let [Sexp::String(keyword), names @ ..] = items(form) else { return None };
+    let target = |name| atom(name, "a target")?.parse().map_err(|error| (name, format!("{error}")));
+    (keyword == "target" && !names.is_empty()).then(|| names.iter().map(target).collect())
+}
+
 impl CostTable {
-    pub fn of(target: Target) -> &'static Self {
-        static TABLES: [OnceLock<CostTable>; 4] = [const { OnceLock::new() }; 4];
+    /// The built-in table.
+    pub fn of(target: Target) -> &'static Arc<Self> {
+        static TABLES: [OnceLock<Arc<CostTable>>; 4] = [const { OnceLock::new() }; 4];
         TABLES[target as usize].get_or_init(|| {
             let text = match target {
                 Target::Spirv => include_str!("../../rules/spirv/table.costs"),
@@ -45,11 +57,30 @@ impl CostTable {
                 wide: INSTRUCTION,
                 vec4_move: None,
             };
-            for form in Source::new(target.name(), text).trusted_forms() {
+            for form in Source::new(target.name(), text).trusted_forms().skip(1) {
                 form.read(|form| table.read(form)).unwrap_or_else(|error| panic!("{error}"));
             }
-            table
+            Arc::new(table)
         })
+    }
+
+    /// Applies a file to the table of each of [`Target::ALL`], or of those that its `target` forms select.
+    pub fn amend(tables: &mut [Self], file: &str, text: &str) -> Result<(), RuleError> {
+        let mut targets = Target::ALL.to_vec();
+        Source::new(file, text).forms()?.iter().try_for_each(|form| {
+            form.read(|form| match selected(form) {
+                Some(chosen) => chosen.map(|chosen| targets = chosen),
+                None => targets.iter().try_for_each(|&target| tables[target as usize].read(form)),
+            })
+        })
+    }
+
+    /// Each name that has a cost of its own, with that cost in instructions.
+    pub fn entries(&self) -> impl Iterator<Item = (&'static str, f64)> {
+        let settings = [self.saturate, self.fused_multiply, self.effect, self.uniform_integer, self.wide];
+        let settings = SETTINGS.into_iter().zip(settings.map(Some).into_iter().chain([self.vec4_move]));
+        let all = Op::ALL.iter().map(|&op| (op.name(), self.lane(op))).chain(settings);
+        all.filter_map(|(name, cost)| Some((name, cost? as f64 / INSTRUCTION as f64)))
     }
 
     /// The entry for one lane of `op`.
@@ -59,7 +90,7 @@ impl CostTable {
 
     fn read<'s>(&mut self, form: &'s Sexp) -> Result<(), Fault<'s>> {
         let [Sexp::String(keyword), amount, names @ ..] = items(form) else {
-            return Err((form, "expected `(cost AMOUNT NAME..)`".into()));
+            return Err((form, "expected `(cost AMOUNT NAME..)` or `(target NAME..)`".into()));
         };
         let number = atom(amount, "a number")?
             .parse::<f64>()
@@ -80,7 +111,10 @@ impl CostTable {
                 other => {
                     let op = Op::from_name(other).filter(|op| op.is_lanewise());
                     let op = op.ok_or_else(|| {
-                        (name, format!("`{other}` is no operation that works lane by lane"))
+                        let known = Op::ALL.iter().filter(|op| op.is_lanewise()).map(|op| op.name());
+                        let hint = suggestion(other, known.chain(SETTINGS))
+                            .map_or(String::new(), |hint| format!("; {hint}"));
+                        (name, format!("`{other}` is no operation that works lane by lane{hint}"))
                     })?;
                     self.lanes[op as usize] = Some(cost);
                 }

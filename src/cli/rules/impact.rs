@@ -1,0 +1,149 @@
+//! `shaderegg rules impact`.
+
+use crate::cli::options::Float;
+use crate::cli::rule_file::RuleFile;
+use crate::cli::{files, print, report};
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+use shaderegg::rules::{Rule, RuleSet};
+use shaderegg::workbench::{Impact, impact};
+use shaderegg::{Optimizer, Target};
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A rule file or a cost table, or a folder of them
+    path: PathBuf,
+    /// A folder of .spv files, or one such file
+    corpus: PathBuf,
+    /// Measure on this target [default: every one]
+    #[arg(long, value_name = "T")]
+    target: Vec<Target>,
+    /// How far float results may change
+    #[arg(long, value_enum, default_value_t)]
+    float: Float,
+    /// How many of the most helped and the most hurt shaders to name
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    top: usize,
+}
+
+/// A shader, with the impact on each target.
+type Measured<'p> = (&'p Path, Vec<Impact>);
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let files = RuleFile::read_all(std::slice::from_ref(&arguments.path))?;
+    let rules: Vec<Rule> =
+        files.iter().flat_map(RuleFile::definitions).map(|it| Ok(it?.rule)).collect::<Result<_>>()?;
+    let (mut without, mut with) = (RuleSet::built_in(), RuleSet::built_in());
+    // A rule that is built in just as it stands is measured by taking it out.
+    let built_in: hashbrown::HashSet<String> = with.iter().map(Rule::to_string).collect();
+    rules
+        .iter()
+        .filter(|rule| built_in.contains(&rule.to_string()))
+        .for_each(|rule| _ = without.remove(&rule.name));
+    let is_built_in =
+        |file: &&RuleFile| shaderegg::rules::BUILT_IN.iter().any(|(_, text)| *text == file.text);
+    files.iter().filter(|file| !is_built_in(file)).try_for_each(|file| file.add_to(&mut with))?;
+    let targets =
+        Target::ALL.into_iter().filter(|it| arguments.target.is_empty() || arguments.target.contains(it));
+    let optimizer =
+        |target, rules: &RuleSet| Optimizer::new(target).float(arguments.float.into()).rules(rules.clone());
+    let optimizers: Vec<[Optimizer; 2]> =
+        targets.map(|target| [&without, &with].map(|rules| optimizer(target, rules))).collect();
+
+    let corpus = &arguments.corpus;
+    let shaders = if corpus.is_dir() { files::under(corpus, "spv")? } else { vec![corpus.clone()] };
+    ensure!(!shaders.is_empty(), "{}: there is no .spv file in this folder", corpus.display());
+    let measure = |path: &Path| -> Result<Vec<Impact>> {
+        let module = files::read_module(path)?;
+        let impacts = optimizers.par_iter().map(|[without, with]| impact(without, with, &module));
+        impacts.collect::<Result<_, _>>().with_context(|| path.display().to_string())
+    };
+    let outcomes: Vec<_> = shaders.par_iter().with_max_len(1).map(|path| measure(path)).collect();
+    let names =
+        shaders.iter().map(|path| path.strip_prefix(corpus).ok().filter(|_| corpus.is_dir()).unwrap_or(path));
+    let measured: Vec<Measured> = names
+        .zip(outcomes)
+        .filter_map(|(name, outcome)| Some((name, outcome.inspect_err(report).ok()?)))
+        .collect();
+    if !measured.is_empty() {
+        print([totals(&measured)?, extremes(&measured, arguments.top)?, uses(&measured, &rules)?].concat())?;
+    }
+    let failures = shaders.len() - measured.len();
+    ensure!(failures == 0, "{failures} of {} modules could not be optimised", shaders.len());
+    Ok(())
+}
+
+fn ratio([without, with]: [f64; 2]) -> f64 {
+    if without == with { 1.0 } else { with / without }
+}
+
+fn totals(measured: &[Measured]) -> Result<String> {
+    let mut text = format!("Estimated instructions in {} shaders\n", measured.len());
+    writeln!(
+        text,
+        "{:<8} {:>11} {:>11} {:>7} {:>7} {:>5}",
+        "target", "without", "with", "ratio", "helped", "hurt"
+    )?;
+    for (nth, Impact { target, .. }) in measured[0].1.iter().enumerate() {
+        let costs = || measured.iter().map(|(_, impacts)| impacts[nth].costs);
+        let sums @ [without, with] = [0, 1].map(|side| costs().map(|costs| costs[side]).sum::<f64>());
+        let (helped, hurt) = (costs().filter(|[a, b]| b < a).count(), costs().filter(|[a, b]| b > a).count());
+        writeln!(
+            text,
+            "{target:<8} {without:>11.1} {with:>11.1} {:>7.4} {helped:>7} {hurt:>5}",
+            ratio(sums)
+        )?;
+    }
+    Ok(text)
+}
+
+/// The shaders that changed most, each on the target where it did.
+fn extremes(measured: &[Measured], top: usize) -> Result<String> {
+    let mut text = String::new();
+    for (title, sign) in [("helped", -1.0), ("hurt", 1.0)] {
+        let change = |impact: &Impact| sign * (ratio(impact.costs) - 1.0);
+        let most = measured.iter().filter_map(|(path, impacts)| {
+            let impact = impacts.iter().rev().max_by(|a, b| change(a).total_cmp(&change(b)))?;
+            (change(impact) > 0.0).then_some((path, impact))
+        });
+        let mut most: Vec<_> = most.collect();
+        most.sort_by(|a, b| change(b.1).total_cmp(&change(a.1)));
+        if top.min(most.len()) > 0 {
+            writeln!(text, "\nMost {title}")?;
+        }
+        for (path, &Impact { target, costs: costs @ [without, with], .. }) in most.into_iter().take(top) {
+            writeln!(
+                text,
+                "{target:<8} {without:>11.1} {with:>11.1} {:>7.4}  {}",
+                ratio(costs),
+                path.display()
+            )?;
+        }
+    }
+    Ok(text)
+}
+
+fn uses(measured: &[Measured], rules: &[Rule]) -> Result<String> {
+    let (mut text, impacts) = (String::new(), || measured.iter().flat_map(|(_, impacts)| impacts));
+    if !rules.is_empty() {
+        writeln!(text, "\n{:>8} {:>8} {:>8}  rule, summed over the targets", "fired", "chosen", "shaders")?;
+    }
+    for Rule { name, .. } in rules {
+        let uses = impacts().filter_map(|impact| impact.uses.get(name));
+        let (fired, chosen) =
+            uses.fold((0, 0), |(fired, chosen), uses| (fired + uses.fired, chosen + uses.chosen));
+        let is_shaped = |impact: &Impact| impact.uses.get(name).is_some_and(|uses| uses.chosen > 0);
+        let shaders = measured.iter().filter(|(_, impacts)| impacts.iter().any(is_shaped)).count();
+        writeln!(text, "{fired:>8} {chosen:>8} {shaders:>8}  {name}")?;
+    }
+    let times @ [without, with] =
+        [0, 1].map(|side| impacts().map(|it| it.times[side].as_secs_f64() * 1e3).sum::<f64>());
+    writeln!(
+        text,
+        "\nOptimising took {without:.0} ms without and {with:.0} ms with ({:+.1}%)",
+        (ratio(times) - 1.0) * 100.0
+    )?;
+    Ok(text)
+}

@@ -1,0 +1,22 @@
+//! Tools for rule authors: checking, proving and testing rules, and seeing what they do.
+//!
+//! A rule is expanded to a *case* for each choice of types. [`crate::ir::meaning`] evaluates a case on
+//! values for the tests and on symbols for the solver, so neither restates what an operation means.
+
+mod case;
+mod check;
+mod claim;
+mod observe;
+mod property;
+mod prove;
+mod smt;
+mod trial;
+mod typing;
+mod values;
+
+pub use crate::egraph::{Step, Uses};
+pub use check::{Problem, check, typings};
+pub use observe::{Explanation, Impact, explain, impact};
+pub use property::{Counterexample, Flaw};
+pub use prove::{Verdict, prove, quick_test};
+pub use smt::{Solver, SolverError};
