@@ -4,7 +4,7 @@ use crate::cfg::dead_code::{self, LiveLanes};
 use crate::cfg::specialize::{self, Others};
 use crate::cfg::{
     branches, dead_stores, flatten, forward, hoist, inline, known, peel, promote, simplify, sink, split_alu,
-    tails, unroll,
+    tails, unroll, walk,
 };
 use crate::context::Context;
 use crate::egraph::{self, Engine, Outcome};
@@ -139,21 +139,15 @@ impl Runner<'_> {
         lanes.unwrap_or_else(|| dead_code::all_live(self.function()))
     }
 
-    fn has(&self, test: fn(&Stmt) -> bool) -> bool {
-        let mut is_found = false;
-        self.function().body.for_each_block(&mut |block| is_found |= block.stmts.iter().any(test));
-        is_found
-    }
-
     fn has_loops(&self) -> bool {
-        self.has(|stmt| matches!(stmt, Stmt::Loop(_)))
+        walk::has_loop(&self.function().body)
     }
 
     /// Reshapes control flow. Says whether it did.
     fn restructure(&mut self, budget: &mut unroll::Budget) -> bool {
         let mut has_changed = false;
         for _ in 0..MAX_REPEATS {
-            if !self.has(|stmt| !matches!(stmt, Stmt::Inst(_))) {
+            if self.function().body.stmts.iter().all(|stmt| matches!(stmt, Stmt::Inst(_))) {
                 break;
             }
             let mut is_new = self.run("known-facts", known::run);

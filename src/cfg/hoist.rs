@@ -3,7 +3,7 @@
 use super::flatten::is_speculable;
 use super::{alias, estimate, walk};
 use crate::context::Context;
-use crate::ir::{Declarations, Function, Kind, Loop, Stmt, Value};
+use crate::ir::{Declarations, Function, Kind, Loop, Stmt, Type, Value};
 use crate::target::CostModel;
 use hashbrown::{HashMap, HashSet};
 
@@ -80,12 +80,16 @@ fn choose(
         .iter()
         .flat_map(|&value| &function[value].args)
         .for_each(|arg| *readers.entry(*arg).or_default() -= 1);
-    // A move is free where it is read, so what it moves is hoisted instead.
+    // A move is free where it is read, and a comparison sets a flag that is dear to keep, so their operands
+    // are hoisted instead.
     let mut wanted = Vec::new();
     for &value in invariants.iter().rev().filter(|value| savings[*value] > 0) {
         if readers.get(&value).is_some_and(|&count| count > 0) {
             match function[value].kind {
-                Kind::Pure(_) if estimate::cost(value, function, declarations, model) > 0 => {
+                Kind::Pure(_)
+                    if function[value].ty != Type::BOOL
+                        && estimate::cost(value, function, declarations, model) > 0 =>
+                {
                     wanted.push(value)
                 }
                 _ => function[value].args.iter().for_each(|arg| *readers.entry(*arg).or_default() += 1),

@@ -4,7 +4,7 @@ use super::copy::Copier;
 use super::induction::{self, Trip};
 use super::{estimate, walk};
 use crate::context::Context;
-use crate::ir::{Block, ExitKind, Function, Kind, Loop, Stmt, spv};
+use crate::ir::{Block, ExitKind, Function, Kind, Loop, spv};
 use crate::target::{Cost, CostModel};
 
 /// Drivers unroll up to about this many trips themselves, so doing it first does not lengthen their code.
@@ -31,7 +31,11 @@ pub fn run(
     walk::each_loop(function, context, "unroll", |repeat, function, context| {
         let control = spv::LoopControl::from_bits_retain(repeat.control.first().copied().unwrap_or(0));
         let is_hinted = control.contains(spv::LoopControl::UNROLL);
-        if control.contains(spv::LoopControl::DONT_UNROLL) || !walk::is_simple(repeat) {
+        // Copies of an inner loop save nothing. Its outer loop keeps any hint, for the driver to weigh.
+        if control.contains(spv::LoopControl::DONT_UNROLL)
+            || !walk::is_simple(repeat)
+            || walk::has_loop(&repeat.body)
+        {
             return None;
         }
         let (trips, last) = induction::trip_count(
@@ -62,7 +66,7 @@ fn has_one_way_out(repeat: &Loop, function: &Function, context: &Context) -> boo
 
 fn pays(repeat: &Loop, trips: usize, function: &Function, context: &Context, model: &mut CostModel) -> bool {
     let mut trip = Trip::first(repeat, function, context);
-    let (mut cost, mut frees_array, mut has_loop) = (0, false, false);
+    let (mut cost, mut frees_array) = (0, false);
     repeat.body.for_each_inst(&mut |value| {
         let inst = &function[value];
         if inst.kind == Kind::Access && function[function.pointer_root(value)].kind == Kind::Variable {
@@ -73,11 +77,8 @@ fn pays(repeat: &Loop, trips: usize, function: &Function, context: &Context, mod
             cost += estimate::cost(value, function, context.declarations, model);
         }
     });
-    repeat.body.for_each_block(&mut |block| {
-        has_loop |= block.stmts.iter().any(|stmt| matches!(stmt, Stmt::Loop(_)))
-    });
     let limit = model.tuning.unroll_cost * if frees_array { ARRAY_BONUS } else { 1 };
-    !has_loop && cost * trips as Cost <= limit && has_one_way_out(repeat, function, context)
+    cost * trips as Cost <= limit && has_one_way_out(repeat, function, context)
 }
 
 /// Lays the trips end to end inside the loop, which then never repeats. Simplification folds their tests

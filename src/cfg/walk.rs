@@ -80,6 +80,11 @@ pub fn size(block: &Block) -> usize {
     size
 }
 
+/// Whether a block holds a loop, at any depth.
+pub fn has_loop(block: &Block) -> bool {
+    block.stmts.iter().any(|stmt| matches!(stmt, Stmt::Loop(_)) || stmt.blocks().iter().any(has_loop))
+}
+
 /// How many breaks or continues in `block` belong to the loop around it.
 pub fn count_exits(block: &Block, kind: ExitKind) -> usize {
     let mut count = 0;

@@ -199,6 +199,12 @@ impl Placer<'_, '_, '_, '_> {
             for at in 0..self.function[value].args.len() {
                 self.function[value].args[at] = self.operand(self.function[value].args[at], is_rewritten);
             }
+            // What stays must read the same instance of a repeated load as what is rewritten.
+            if let Some(&Head::Leaf { value: first, .. }) =
+                self.lifted.classes[value].map(|id| &self.graph.egraph.id_to_node(id).head)
+            {
+                self.renames.set(value, first);
+            }
             return self.open[level as usize].stmts.push(Stmt::Inst(value));
         }
         // Code outside a slice may still read the old form of something within it.

@@ -7,8 +7,9 @@ mod signs;
 
 use super::MAX_ID_BOUND;
 use crate::Error;
-use crate::ir::{ConstId, FuncId, Global, GlobalId, Module, Number, Operand, Raw, Type, spv};
-use cranelift_entity::SecondaryMap;
+use crate::cfg::walk;
+use crate::ir::{ConstId, FuncId, Global, GlobalId, Kind, Module, Number, Operand, Raw, Type, spv};
+use cranelift_entity::{EntitySet, SecondaryMap};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
@@ -90,10 +91,21 @@ pub fn module(module: &Module) -> Result<Vec<u32>, Error> {
         open_types: 0,
         forward_pointers: Vec::new(),
     };
-    for (id, _) in module.declarations.globals.iter().filter(|(_, global)| is_kept_unused(global)) {
-        writer.global(id);
+    // Globals keep their order, by which drivers lay out workgroup memory.
+    let (functions, mut used) = (module.live_functions(), EntitySet::new());
+    for function in functions.iter().map(|&id| &module.functions[id]) {
+        walk::uses(&function.body, function, &mut |value| {
+            if let Kind::Global(id) = function[value].kind {
+                used.insert(id);
+            }
+        });
     }
-    for id in module.live_functions() {
+    for (id, global) in &module.declarations.globals {
+        if used.contains(id) || is_kept_unused(global) {
+            writer.global(id);
+        }
+    }
+    for id in functions {
         function::write(&mut writer, id);
     }
     writer.finish()
