@@ -28,7 +28,8 @@ TOLERANCE = 1e-4
 NOISE_MARGIN = 8
 UNWRITTEN_WORD = 0x4B3C614E
 UNWRITTEN_DEPTH = 0.96875
-NOISE_SEEDS = 8
+STAND_INS = [3, 0, 250]
+NOISE_SEEDS = 16
 FORMATS = {"f16": "e", "f32": "f", "f64": "d", "bool": "I"} | {
     f"{sign}{bits}": code.upper() if sign == "i" else code
     for sign in "is"
@@ -138,7 +139,8 @@ def pairs(scene: Scene, outputs: Json) -> dict[str, Pair]:
 
 def probes(scene: Scene) -> Iterator[tuple[str, Json]]:
     """Changes to the inputs that a correct driver's results may differ by."""
-    yield "undefined", {"undefined_as": 3}
+    for number in STAND_INS:
+        yield "undefined", {"undefined_as": number}
     for seed in range(NOISE_SEEDS):
         yield "rounding", {"noise": seed, "stage": scene.jittered(seed)}
 

@@ -10,7 +10,7 @@ Json = dict[str, Any]
 Vector = list[float]
 
 SUBGROUP_SIZE = 8
-MAX_STEPS = 100_000_000
+MAX_STEPS = 200_000_000
 POINT_SIZE = 8
 # Lavapipe interpolates from 32-bit plane equations, whose error is a share of the largest value.
 INTERPOLATION_ERROR = 5e-7

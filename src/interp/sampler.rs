@@ -91,6 +91,9 @@ pub struct Texture<'i> {
     pub sampler: Sampler,
 }
 
+/// From here on every 32-bit float is an even number, so all such coordinates wrap to the same place.
+const FAR: f64 = (1 << 24) as f64;
+
 /// For each face of a cube, the axis and sign of its s, its t and its normal.
 const FACES: [[(usize, f64); 3]; 6] = [
     [(2, -1.0), (1, -1.0), (0, 1.0)],
@@ -197,9 +200,9 @@ impl Texture<'_> {
         let (face, point) =
             if self.ty.dim == Dim::DimCube { project(lookup.point) } else { (0, lookup.point) };
         let size = self.image.level_size(level);
-        let point = std::array::from_fn(|axis| match point[axis] * size[axis] as f64 {
-            at if at.is_finite() => at + lookup.offset[axis] as f64,
-            _ => 0.0,
+        let point = std::array::from_fn(|axis| match point[axis].clamp(-FAR, FAR) * size[axis] as f64 {
+            at if at.is_nan() => 0.0,
+            at => at + f64::from(lookup.offset[axis] as i32),
         });
         Plane { texture: self, lookup, level, face, point }
     }
@@ -214,7 +217,7 @@ impl Plane<'_> {
     fn corner(&self, shift: f64) -> ([i64; 3], [f64; 3]) {
         let used = |axis| if axis < self.texture.ty.axes() { self.point[axis] - shift } else { 0.0 };
         let point: [f64; 3] = std::array::from_fn(used);
-        (point.map(|at| (at.floor() as i32).into()), point.map(|at| at - at.floor()))
+        (point.map(|at| at.floor() as i64), point.map(|at| at - at.floor()))
     }
 
     fn filtered(&self) -> [f64; 4] {

@@ -251,6 +251,7 @@ fn sampling_filters_within_and_between_levels() {
         "textureGrad(t, vec2(0.25), vec2(0), vec2(0, 1))",
     ];
     assert_eq!(reds(json!({}), calls), [0.0, 100.0, 58.0, 100.0]);
+    assert_eq!(sample("sampler2D", pyramid(), json!({}), "textureLod(t, vec2(4e9, -1e30), 0)")[0], 7.0);
 }
 
 #[test]
