@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 use shaderegg::interp::{self, Inputs, Tolerance};
 use shaderegg::ir::EntryPoint;
-use shaderegg::{Module, Target};
+use shaderegg::{Module, Optimizer, Target};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -44,10 +44,17 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let module = files::read_module_or_text(&arguments.input)?;
     let given = arguments.inputs.as_deref().map(read_inputs).transpose()?;
-    execute(arguments, &module, given).with_context(|| arguments.input.display().to_string())
+    let target = arguments.target.or(arguments.check.then(Target::default));
+    let optimizer = target.map(|target| arguments.options.optimizer(target)).transpose()?;
+    execute(arguments, &module, given, optimizer).with_context(|| arguments.input.display().to_string())
 }
 
-fn execute(arguments: &Arguments, module: &Module, given: Option<Inputs>) -> Result<()> {
+fn execute(
+    arguments: &Arguments,
+    module: &Module,
+    given: Option<Inputs>,
+    optimizer: Option<Optimizer>,
+) -> Result<()> {
     let entry = choose_entry(module, arguments.entry.as_deref())?;
     let exact = matches!(arguments.options.float, Float::Exact);
     // Vulkan lets an optimiser assume that there are no extreme floats.
@@ -56,10 +63,10 @@ fn execute(arguments: &Arguments, module: &Module, given: Option<Inputs>) -> Res
     if arguments.print_inputs {
         return print(&inputs);
     }
-    let Some(target) = arguments.target.or(arguments.check.then(Target::default)) else {
+    let Some(optimizer) = optimizer else {
         return print(&interp::run(module, entry, &inputs)?);
     };
-    let optimized = arguments.options.optimizer(target)?.run(module.clone())?;
+    let optimized = optimizer.run(module.clone())?;
     if let Some(reason) = optimized.unchanged() {
         eprintln!("warning: {}: left unchanged, because {reason}", arguments.input.display());
     }

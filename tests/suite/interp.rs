@@ -434,9 +434,15 @@ fn printed_inputs_give_the_same_run_however_they_are_saved() {
 
 #[test]
 fn the_check_fails_on_a_wrong_rule() {
-    let files = [DOUBLE, ("wrong.rules", "(rule wrong (ixor ?a ?b) ?a)")];
+    // The rule is wrong for one value only, so that it gets past the sampling done when rules are loaded.
+    let files = [
+        ("a.ir", "input x: i32\noutput o: i32\nstore @o (select (ieq (imul *x *x) 152399025) 5 9)"),
+        ("wrong.rules", "(rule wrong (select (ieq (imul ?a ?a) 152399025) ?b ?c) ?c)"),
+        ("in.json", r#"{"stage": {"location 0": [{"i32": [12345]}]}}"#),
+    ];
     assert_eq!(command(&files, "a.ir --check --float exact").0, Some(0));
-    let (status, _, message) = command(&files, "a.ir --check --rules wrong.rules");
+    assert_eq!(command(&files, "a.ir --check --inputs in.json").0, Some(0));
+    let (status, _, message) = command(&files, "a.ir --check --inputs in.json --rules wrong.rules");
     assert_eq!(status, Some(1));
     assert!(
         message.starts_with("error: a.ir: the optimised module disagrees: location 0, value 0"),
