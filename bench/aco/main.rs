@@ -14,7 +14,7 @@ use shaderegg::amd::abi::Description;
 use shaderegg::amd::emulator::{Error, Schedule, Shader};
 use shaderegg::amd::isa::WaveSize;
 use shaderegg::interp::{Data, Inputs, Slot, Tolerance};
-use shaderegg::ir::spv::BuiltIn;
+use shaderegg::ir::spv::{BuiltIn, Op};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -57,8 +57,9 @@ fn judge(compiled: &Compiled, stem: &Path, seed: u64) -> Result<(&'static str, S
     let saved = |extension: &str| stem.with_extension(format!("wave{}.{extension}", compiled.width));
     let code: Vec<u32> =
         std::fs::read(saved("bin"))?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
-    let mut module = Module::from_spirv(&std::fs::read(&compiled.file)?)?;
+    let mut module = Module::from_spirv(&with_coarse_derivatives(std::fs::read(&compiled.file)?))?;
     usage::drop_point_size(&mut module);
+    usage::unbind_unused(&mut module);
     let wave = if compiled.width == 32 { WaveSize::Wave32 } else { WaveSize::Wave64 };
     let constant_data = constant_data(&std::fs::read_to_string(saved("s"))?);
     let (lds_bytes, scratch_bytes) = (compiled.lds_size, compiled.scratch_size / compiled.width);
@@ -90,6 +91,19 @@ fn compare(shader: Shader, seed: u64) -> (&'static str, String) {
             None => ("same", String::new()),
         },
     }
+}
+
+/// Makes coarse the derivatives that may be either, as Mesa does. The interpreter makes them fine.
+fn with_coarse_derivatives(mut binary: Vec<u8>) -> Vec<u8> {
+    let (words, mut at) = (binary.as_chunks_mut().0, 5);
+    while let Some(bytes) = words.get_mut(at) {
+        let word = u32::from_le_bytes(*bytes);
+        if (Op::DPdx as u32..=Op::Fwidth as u32).contains(&(word & 0xffff)) {
+            *bytes = (word + Op::DPdxCoarse as u32 - Op::DPdx as u32).to_le_bytes();
+        }
+        at += (word >> 16).max(1) as usize;
+    }
+    binary
 }
 
 /// The words that a listing has after its code, on lines such as `[000032] 00000009 00000001`.

@@ -7,7 +7,9 @@ use shaderegg::amd::abi::{
 use shaderegg::amd::isa::WaveSize;
 use shaderegg::interp::{Binding, Slot};
 use shaderegg::ir::spv::{BuiltIn, Decoration, StorageClass};
-use shaderegg::ir::{Function, Global, Kind, LaneMask, Module, Stmt, Type, Value, decoration, lanes_of};
+use shaderegg::ir::{
+    Function, Global, GlobalId, Kind, LaneMask, Module, Operand, Stmt, Type, Value, decoration, lanes_of,
+};
 use shaderegg::{Target, optimize};
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -16,6 +18,7 @@ use std::process::Command;
 /// The parts of its interface that a module's code touches.
 #[derive(Default)]
 struct Usage {
+    globals: BTreeSet<GlobalId>,
     items: BTreeSet<Item>,
     /// Each component of a built-in input.
     builtins: BTreeSet<(BuiltIn, usize)>,
@@ -58,6 +61,18 @@ pub fn describe(path: &Path, module: &Module, wave: WaveSize) -> Result<Vec<Desc
     choices
         .map(|needs| Ok(Description::new(wave, interface.clone(), Arguments::new(stage, needs)?)))
         .collect()
+}
+
+/// Moves unused resources to a set of their own, since some share a binding with one that is used.
+pub fn unbind_unused(module: &mut Module) {
+    let used = Usage::of(module).globals;
+    for (_, global) in module.declarations.globals.iter_mut().filter(|(id, _)| !used.contains(id)) {
+        for raw in &mut global.annotations {
+            if let Some((None, Decoration::DescriptorSet, _)) = raw.as_decoration() {
+                raw.operands[1] = Operand::Literal(u32::MAX);
+            }
+        }
+    }
 }
 
 /// Removes the stores to `PointSize`, as Mesa does in a pipeline that draws triangles.
@@ -155,6 +170,7 @@ impl Usage {
                     if let Kind::Global(id) = function[pointer].kind {
                         let lanes = live.get(&value).copied().unwrap_or(LaneMask::MAX)
                             & function[value].ty.all_lanes();
+                        usage.globals.insert(id);
                         usage.add(module, &module.declarations.globals[id], &path, lanes);
                     }
                 }

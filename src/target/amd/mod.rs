@@ -2,4 +2,6 @@
 
 pub mod abi;
 pub mod emulator;
+pub mod estimate;
 pub mod isa;
+pub mod peephole;

@@ -1,11 +1,10 @@
 //! The opcode table, the encoder, the decoder and the assembly, held to llvm-mc.
 
+use super::bare::WAVES;
 use super::llvm;
 use crate::support::setting;
 use quickcheck::{Arbitrary, Gen};
 use shaderegg::amd::isa::*;
-
-const WAVES: [WaveSize; 2] = [WaveSize::Wave32, WaveSize::Wave64];
 
 fn pick<T: Copy>(g: &mut Gen, items: &[T]) -> T {
     *g.choose(items).unwrap()
@@ -132,16 +131,15 @@ fn every_opcode_assembles_to_our_words_and_decodes_to_itself() {
         let theirs =
             llvm::assemble(&assembly(&program, wave), wave).unwrap_or_else(|error| panic!("{error}"));
         let decoded = decode(&ours).unwrap();
-        for (index, instruction) in program.iter().enumerate() {
+        let fault = |(index, instruction): (usize, &Instruction)| {
             let words = decoded.starts[index] as usize..decoded.starts[index + 1] as usize;
-            let (ours, theirs) = (&ours[words.clone()], &theirs[words]);
-            assert!(
-                ours == theirs,
-                "{}: {ours:08x?}, but llvm-mc gives {theirs:08x?}",
-                instruction.display(wave)
-            );
-            assert_eq!(&decoded.instructions[index], instruction);
-        }
+            let (ours, theirs, back) = (&ours[words.clone()], &theirs[words], &decoded.instructions[index]);
+            let [text, back_text] = [instruction, back].map(|instruction| instruction.display(wave));
+            (ours != theirs || back != instruction)
+                .then(|| format!("{text}: {ours:08x?}, by llvm-mc {theirs:08x?}, decoded as {back_text}"))
+        };
+        let faults: Vec<_> = program.iter().enumerate().filter_map(fault).take(20).collect();
+        assert!(faults.is_empty(), "{}", faults.join("\n"));
         assert_eq!(ours.len(), theirs.len());
     }
 }
@@ -172,6 +170,20 @@ fn what_the_chip_cannot_run_is_refused_here_and_by_llvm_mc() {
         assert!(error.reason.contains(reason), "{error}");
         assert!(llvm::assemble(&assembly(&program, wave), wave).is_err(), "{error}");
     }
+}
+
+#[test]
+fn the_distance_to_the_end_of_the_code_is_filled_in() {
+    let (pc, wave) = (Some(Reg::s(4)), WaveSize::Wave64);
+    let add = Instruction::new(Opcode::s_add_u32, pc, &[Reg::s(4).into(), Operand::Literal(20)]);
+    let program = [
+        Instruction::new(Opcode::s_getpc_b64, pc, &[]),
+        add.with(Control::AfterCode),
+        Instruction::new(Opcode::s_endpgm, None, &[]),
+    ];
+    let words = encode(&program, wave).unwrap();
+    assert_eq!(words[2], 12 + 20);
+    assert_eq!(llvm::assemble(&assembly(&program, wave), wave), Ok(words));
 }
 
 #[test]

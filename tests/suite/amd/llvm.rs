@@ -23,3 +23,31 @@ pub fn assemble(text: &str, wave: WaveSize) -> Result<Vec<u32>, String> {
     let options = ["-triple=amdgcn", "-mcpu=gfx1030", &feature(wave), "-filetype=obj"];
     Ok(code(&convert("llvm-mc-19", "input.s", text.as_bytes(), &options)?))
 }
+
+/// What clang makes of an OpenCL kernel.
+pub fn compile_kernel(source: &str, wave: WaveSize, level: &str) -> Vec<u32> {
+    let size = if wave == WaveSize::Wave64 { "-mwavefrontsize64" } else { "-mno-wavefrontsize64" };
+    let options = [
+        "-target",
+        "amdgcn-amd-amdhsa",
+        "-mcpu=gfx1030",
+        "-nogpulib",
+        "-ffp-contract=off",
+        size,
+        level,
+        "-c",
+    ];
+    code(
+        &convert("clang-19", "kernel.cl", source.as_bytes(), &options)
+            .unwrap_or_else(|error| panic!("{error}")),
+    )
+}
+
+/// What llc makes of a shader in LLVM's IR.
+pub fn compile_shader(source: &str, wave: WaveSize) -> Vec<u32> {
+    let options = ["-mtriple=amdgcn--", "-mcpu=gfx1030", &feature(wave), "-filetype=obj"];
+    code(
+        &convert("llc-19", "shader.ll", source.as_bytes(), &options)
+            .unwrap_or_else(|error| panic!("{error}")),
+    )
+}

@@ -1,4 +1,9 @@
 //! The gfx1030 back end.
 
+mod arithmetic;
+mod bare;
+mod foreign;
 mod isa;
 mod llvm;
+mod machine;
+mod peephole;

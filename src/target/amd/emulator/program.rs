@@ -164,8 +164,17 @@ fn track_writes(Entry { instruction, reads, writes }: &Entry, wave: &mut Wave) -
         opcode,
         v_writelane_b32 | v_permlane16_b32 | v_permlanex16_b32 | v_movreld_b32 | v_movrels_b32
     );
+    // A select, a spill or a merge of lane masks may carry a value that the source leaves undefined on this path.
+    let carries = matches!(opcode, v_cndmask_b32 | s_cselect_b32 | s_cselect_b64 | v_writelane_b32)
+        || matches!(opcode, s_and_b32 | s_and_b64 | s_andn2_b32 | s_andn2_b64 | s_or_b32 | s_or_b64)
+            && instruction.sources.contains(&Reg::EXEC.into())
+        || opcode.format() == Format::Scratch && opcode.has(Traits::STORE);
+    let is_carried = |span: &Span| {
+        let data = if opcode.has(Traits::STORE) { 2..3 } else { 0..2 };
+        carries && instruction.sources[data].contains(&span.first.into())
+    };
     if is_uniform || wave.exec() != 0 {
-        let needed = reads.iter().filter(|span| !(merges && span.first.is_vector()));
+        let needed = reads.iter().filter(|span| !(merges && span.first.is_vector() || is_carried(span)));
         if let Some(number) = needed.flat_map(|span| span.numbers()).find(|&number| !wave.written[number]) {
             return Err(Trap::Unwritten(Span { first: Reg(number as u16), count: 1 }));
         }

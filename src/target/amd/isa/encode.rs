@@ -43,7 +43,7 @@ pub fn encode(program: &[Instruction], wave: WaveSize) -> Result<Vec<u32>, Illeg
 }
 
 /// The word at which each instruction starts, and then the length of the program.
-pub(super) fn starts(program: &[Instruction]) -> Vec<u32> {
+fn starts(program: &[Instruction]) -> Vec<u32> {
     let ends = program.iter().scan(0, |end, instruction| {
         *end += instruction.words();
         Some(*end)
@@ -52,7 +52,7 @@ pub(super) fn starts(program: &[Instruction]) -> Vec<u32> {
 }
 
 /// The instruction at `index`, with the distance from the last `s_getpc_b64` to the end added to its literal.
-pub(super) fn after_code(program: &[Instruction], starts: &[u32], index: usize) -> Option<Instruction> {
+fn after_code(program: &[Instruction], starts: &[u32], index: usize) -> Option<Instruction> {
     let base = program[..index].iter().rposition(|earlier| earlier.opcode == Opcode::s_getpc_b64)?;
     let mut resolved = program[index].clone();
     let Operand::Literal(offset) = resolved.sources.get_mut(1)? else { return None };

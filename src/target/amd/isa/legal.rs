@@ -34,7 +34,18 @@ impl Instruction {
         let is_other =
             |source: &Operand| matches!(*source, Operand::Literal(bits) if Some(bits) != self.literal());
         require(!self.sources.iter().any(is_other), "there is room for one literal")?;
-        // The chip has neither of these limits, but LLVM's assembler does.
+        // The chip has none of these three limits, but LLVM's assembler does.
+        let could_be_inline = |(index, source): (usize, &Operand)| {
+            let kind = if self.opcode.is_mixed_precision() { Kind::F16 } else { self.source_kind(index) };
+            let is_fixed = self.opcode.fixed_literal() == Some(index) || self.control == Control::AfterCode;
+            matches!(source, Operand::Literal(_))
+                && !is_fixed
+                && source.value(kind).and_then(|bits| Operand::inline(bits, kind)).is_some()
+        };
+        require(
+            !self.sources.iter().enumerate().any(could_be_inline),
+            "this literal must be an inline constant",
+        )?;
         let is_split = |span: Span| span.first < Reg::VCC && span.numbers().end > Reg::VCC.0.into();
         require(!self.reads(wave).chain(self.writes(wave)).any(is_split), "a tuple runs into VCC")?;
         let is_wide = self.literal().is_some_and(|bits| bits > 0xffff);
@@ -116,6 +127,7 @@ impl Instruction {
             Format::Global | Format::Scratch => (-2048..2048, !(offen || idxen) && format == 0),
             _ => return Err("only memory opcodes take memory fields"),
         };
+        require(!(dlc && self.opcode.has(Traits::ATOMIC)), "an atomic takes no dlc")?;
         require(has_flags, "this kind of access lacks one of the flags")?;
         require(range.contains(&offset), "the offset is out of range")
     }

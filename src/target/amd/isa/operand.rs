@@ -133,7 +133,6 @@ impl Operand {
         let (integer, float) = match kind {
             Kind::B16 => (i64::from(bits as i16), None),
             Kind::F16 => (i64::from(bits as i16), INLINE_F16.iter().position(|&f| f == bits as u16)),
-            Kind::PackedB16 => (i64::from(bits as i32), None),
             Kind::PackedF16 => {
                 (i64::from(bits as i32), INLINE_F16.iter().position(|&f| u64::from(f) == bits))
             }

@@ -1,6 +1,5 @@
 //! Assembly that `llvm-mc` turns into the same words as the encoder.
 
-use super::encode::{after_code, starts};
 use super::{
     Control, Dpp, DppPattern, Export, ExportTarget, Format, ImageAccess, Instruction, Kind, Memory,
     Modifiers, Opcode, Operand, Reg, Sdwa, Traits, Wait, WaveSize,
@@ -9,22 +8,28 @@ use std::fmt::{self, Write};
 
 /// The assembly of a program, with a label on each instruction that a branch goes to.
 pub fn assembly(program: &[Instruction], wave: WaveSize) -> String {
-    let (mut text, starts) = (String::new(), starts(program));
-    let mut is_target = vec![false; program.len() + 1];
-    for instruction in program {
-        if let Control::Target(target) = instruction.control {
-            is_target.get_mut(target as usize).into_iter().for_each(|flag| *flag = true);
-        }
+    let mut is_named = vec![false; program.len() + 1];
+    for (index, instruction) in program.iter().enumerate() {
+        let named = match instruction.control {
+            Control::Target(target) => [target as usize; 2],
+            _ if instruction.opcode == Opcode::s_getpc_b64 => [index + 1, program.len()],
+            _ => continue,
+        };
+        named.into_iter().filter(|&label| label <= program.len()).for_each(|label| is_named[label] = true);
     }
-    for (index, is_target) in is_target.into_iter().enumerate() {
-        if is_target {
+    let (mut text, mut base) = (String::new(), 0);
+    for (index, is_named) in is_named.into_iter().enumerate() {
+        if is_named {
             _ = writeln!(text, ".L{index}:");
         }
-        if let Some(instruction) = program.get(index) {
-            let resolved =
-                (instruction.control == Control::AfterCode).then(|| after_code(program, &starts, index));
-            _ = writeln!(text, "\t{}", resolved.flatten().as_ref().unwrap_or(instruction).display(wave));
+        let Some(instruction) = program.get(index) else { break };
+        _ = write!(text, "\t{}", instruction.display(wave));
+        if instruction.opcode == Opcode::s_getpc_b64 {
+            base = index + 1;
+        } else if instruction.control == Control::AfterCode {
+            _ = write!(text, "+.L{}-.L{base}", program.len());
         }
+        text.push('\n');
     }
     text
 }
@@ -196,13 +201,7 @@ impl Line<'_> {
                 format!("{:?}", f32::from_bits(source.value(Kind::F32).unwrap_or(0) as u32))
             }
             Operand::Inline(_) => (source.value(Kind::B32).unwrap_or(0) as i32).to_string(),
-            Operand::Literal(bits) => {
-                let could_be_free = [kind, Kind::F16, Kind::B32].iter().any(|&kind| {
-                    (bits <= 0xffff || kind != Kind::F16) && Operand::inline(bits.into(), kind).is_some()
-                });
-                let is_fixed = instruction.opcode.fixed_literal().is_some();
-                if could_be_free && !is_fixed { format!("lit({bits:#x})") } else { format!("{bits:#x}") }
-            }
+            Operand::Literal(bits) => format!("{bits:#x}"),
         };
         let has = |mask: u8| index < 3 && mask >> index & 1 == 1 && !self.is_packed();
         if matches!(instruction.control, Control::Sdwa(parts) if has(parts.sign_extend)) {
