@@ -152,6 +152,16 @@ fn derived(global: &Global, declarations: &Declarations) -> Option<Constant> {
                 .try_fold(declarations.constants[ids[0]].clone(), part)
                 .filter(|part| part.ty() == ty);
         }
+        Some((Some(spv::Op::VectorShuffle), indices)) => {
+            let vectors: Vec<&Number> =
+                ids.iter().map(|&id| declarations.constants[id].number()).collect::<Option<_>>()?;
+            let lanes: Vec<u64> = vectors.iter().flat_map(|vector| &vector.lanes).copied().collect();
+            // An index past both vectors stands for any value.
+            let lane = |at: usize| {
+                indices.get(at).and_then(|&index| lanes.get(index as usize)).map_or(0, |&bits| bits)
+            };
+            return Some(Constant::Number(Number::from_fn(ty.shape()?, lane)));
+        }
         Some((opcode, _)) => Op::from_core(opcode?)?,
     };
     op.result_type(&types, None, Some(ty), declarations).filter(|&result| result == ty)?;
