@@ -45,7 +45,7 @@ pub fn run(function: &mut Function, private: &EntitySet<GlobalId>, context: &mut
         current: SecondaryMap::new(),
         renames: Renames::default(),
         loops: Vec::new(),
-        forwarded: 0,
+        forwarded: [0; 2],
     };
     for &(variable, root) in &split.roots {
         if let Kind::Global(id) = promoter.builder.function[variable].kind
@@ -56,7 +56,10 @@ pub fn run(function: &mut Function, private: &EntitySet<GlobalId>, context: &mut
     }
     let mut stmts = std::mem::take(&mut promoter.builder.stmts);
     promoter.block(&mut body, &[]);
-    context.applied.add("copy-prop", promoter.forwarded);
+    ["copy-prop", "const-prop"]
+        .iter()
+        .zip(promoter.forwarded)
+        .for_each(|(id, count)| context.applied.add(id, count));
     stmts.append(&mut body.stmts);
     function.body = Block { stmts, exit: body.exit };
     true
@@ -153,7 +156,8 @@ struct Promoter<'a> {
     current: SecondaryMap<PartId, PackedOption<Value>>,
     renames: Renames,
     loops: Vec<OpenLoop>,
-    forwarded: u32,
+    /// How many loads became other values, and how many became constants.
+    forwarded: [u32; 2],
 }
 
 impl Promoter<'_> {
@@ -276,7 +280,8 @@ impl Promoter<'_> {
                 let loaded = self.load(part, &indices);
                 let loaded = self.builder.keeping_nonuniform(loaded, flags | self.split.parts[part].flags);
                 self.renames.set(value, loaded);
-                self.forwarded += 1;
+                self.forwarded[usize::from(matches!(self.builder.function[loaded].kind, Kind::Const(_)))] +=
+                    1;
             }
             _ => {}
         }

@@ -2,7 +2,10 @@
 
 use super::Renames;
 use crate::context::Context;
-use crate::ir::{Block, Branch, ConstId, Exit, ExitKind, Flags, Function, Kind, Loop, Op, Stmt, Type, Value};
+use crate::ir::{
+    Args, Block, Branch, Builder, ConstId, Constant, Exit, ExitKind, Flags, Function, Inst, Kind, Loop, Op,
+    Stmt, Type, Value,
+};
 use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 
@@ -57,7 +60,10 @@ impl Simplifier<'_, '_> {
             self.now += 1;
             let exit = match stmt {
                 Stmt::Inst(value) => {
-                    out.extend(self.instruction(value).then_some(stmt));
+                    if self.instruction(value) {
+                        self.select_defined_lanes(value, out);
+                        out.push(stmt);
+                    }
                     None
                 }
                 Stmt::Branch(branch) => self.branch(branch, out),
@@ -79,6 +85,57 @@ impl Simplifier<'_, '_> {
         let Some(replacement) = self.fold(op, value) else { return true };
         self.renames.set(value, replacement);
         false
+    }
+
+    /// The lanes of a vector that is a constant, or is made of scalars.
+    fn lanes(&mut self, vector: Value) -> Option<Args> {
+        let inst = &self.function[vector];
+        match inst.kind {
+            Kind::Pure(Op::Construct) => Some(inst.args.clone()),
+            Kind::Const(id) => {
+                let Constant::Number(number) = self.context.declarations.constants[id].clone() else {
+                    return None;
+                };
+                let mut builder = Builder::new(self.function, self.context.declarations);
+                (0..number.shape.rows.into()).map(|at| Some(builder.number(number.part(at)?))).collect()
+            }
+            _ => None,
+        }
+    }
+
+    /// `select-undef` in each channel: a choice between vectors becomes a vector of the choices that remain.
+    fn select_defined_lanes(&mut self, value: Value, out: &mut Vec<Stmt>) -> Option<()> {
+        let inst = &self.function[value];
+        let (Kind::Pure(Op::Select), &[condition, a, b]) = (inst.kind, &inst.args[..]) else { return None };
+        let ty: Type = inst.ty.shape().filter(|shape| shape.is_vector())?.parts().0.into();
+        let is_undef = |function: &Function, lane: Value| function[lane].kind == Kind::Undef;
+        let has_gap = |arm: Value| self.function[arm].args.iter().any(|&lane| is_undef(self.function, lane));
+        if self.function[condition].ty != Type::BOOL
+            || !(has_gap(a) || has_gap(b))
+            || !self.context.applied.allows("select-undef")
+        {
+            return None;
+        }
+        let pairs: Vec<(Value, Value)> = self.lanes(a)?.into_iter().zip(self.lanes(b)?).collect();
+        pairs.iter().find(|&&(a, b)| is_undef(self.function, a) != is_undef(self.function, b))?;
+        let choose = |(a, b): (Value, Value)| {
+            if a == b || is_undef(self.function, b) {
+                return a;
+            } else if is_undef(self.function, a) {
+                return b;
+            }
+            let args = Args::from_slice(&[condition, a, b]);
+            let lane = self.function.add(Inst { ty, args, ..self.function[value].clone() });
+            self.defined_at[lane] = self.now;
+            out.push(Stmt::Inst(lane));
+            lane
+        };
+        let lanes = pairs.into_iter().map(choose).collect();
+        let inst = &mut self.function[value];
+        (inst.kind, inst.args) = (Kind::Pure(Op::Construct), lanes);
+        inst.flags &= Flags::MEDIUMP | Flags::NONUNIFORM;
+        self.note("select-undef");
+        Some(())
     }
 
     fn fold(&mut self, op: Op, value: Value) -> Option<Value> {

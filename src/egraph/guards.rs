@@ -21,6 +21,7 @@ pub fn mark(function: &mut Function, declarations: &Declarations, flow: &Flow) {
     let (mut guarded, mut sensitive) = (EntitySet::new(), Vec::new());
     for &value in &flow.instructions {
         let Kind::Pure(op) = function[value].kind else { continue };
+        guarded.extend(idioms.joins_guarded_divisors(op, &function[value].args).then_some(value));
         match (op, &function[value].args[..]) {
             (Op::IsNan | Op::IsInf, _) => sensitive.push(value),
             (_, &[a, b]) if op.signature() == Signature::Test(Class::Float, 2) => {
@@ -89,6 +90,26 @@ impl Idioms<'_> {
 
     fn is_small(&self, value: Value) -> bool {
         self.has_constant(value, |size| size > 0.0 && size <= GUARD_SIZE * 1.001)
+    }
+
+    /// Whether a small constant keeps `value` from zero.
+    fn is_guard(&self, value: Value) -> bool {
+        let inst = &self.function[self.origin(value)];
+        matches!(inst.kind, Kind::Pure(Op::FAdd | Op::FMax | Op::NMax | Op::FClamp | Op::NClamp))
+            && inst.args[..2].iter().any(|&arg| self.is_small(arg))
+    }
+
+    /// Whether an operation brings two guarded divisors together, whose product may underflow.
+    fn joins_guarded_divisors(&self, op: Op, args: &[Value]) -> bool {
+        let is_quotient = |value: Value| {
+            let inst = &self.function[self.origin(value)];
+            inst.kind == Kind::Pure(Op::FDiv) && self.is_guard(inst.args[1])
+        };
+        match (op, args) {
+            (Op::FDiv, &[a, b]) => is_quotient(a) && self.is_guard(b),
+            (Op::FMul, &[a, b]) => is_quotient(a) && is_quotient(b),
+            _ => false,
+        }
     }
 
     /// Whether two values are computed alike, sign aside. Repeated loads have yet to be shared.
