@@ -7,6 +7,7 @@ use pattern::Text;
 use rayon::prelude::*;
 use shaderegg::interp::Tolerance;
 use shaderegg::ir::Function;
+use shaderegg::rules::RuleSet;
 use shaderegg::{FloatPolicy, Module, Optimized, Optimizer, Target};
 use std::panic::catch_unwind;
 use std::path::Path;
@@ -97,7 +98,9 @@ impl Case<'_> {
                 "omits" => emitted.count(rest) == 0,
                 "applied" => !with_statistics || rest.split(' ').all(|id| applied().contains_key(id)),
                 "unapplied" => !with_statistics || !rest.split(' ').any(|id| applied().contains_key(id)),
-                "target" | "float" | "glsl" | "assembly" | "needs" | "disable" | "unrunnable" => true,
+                "target" | "float" | "glsl" | "assembly" | "needs" | "disable" | "rule" | "unrunnable" => {
+                    true
+                }
                 _ => return Err(format!("there is no directive `{word}`")),
             };
             let shown = if matches!(word, "emits" | "omits") { &assembly } else { &printed };
@@ -114,6 +117,12 @@ impl Case<'_> {
         };
         let mut optimizer =
             Optimizer::new(target.parse::<Target>().map_err(|error| error.to_string())?).float(float);
+        if self.setting("rule").is_some() {
+            let mut rules = RuleSet::built_in();
+            let text: String = self.all("rule").map(|rule| format!("(rule {rule})\n")).collect();
+            rules.add("case", &text).map_err(|error| error.to_string())?;
+            optimizer = optimizer.rules(rules);
+        }
         for name in self.all("disable").flat_map(str::split_whitespace) {
             optimizer = optimizer.disable(name).map_err(|error| error.to_string())?;
         }
