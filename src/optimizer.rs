@@ -50,6 +50,11 @@ impl Optimizer {
     /// The names of the phases, in the order in which they first run.
     pub const PHASES: &[&str] = pipeline::PHASES;
 
+    /// The names of the parts of phases that can be switched off on their own.
+    pub fn parts() -> impl Iterator<Item = &'static str> {
+        pipeline::parts()
+    }
+
     /// An optimiser with the built-in rules and Vulkan's float rules.
     pub fn new(target: Target) -> Self {
         static BUILT_IN: LazyLock<Arc<RuleSet>> = LazyLock::new(|| Arc::new(RuleSet::built_in()));
@@ -83,7 +88,7 @@ impl Optimizer {
 
     /// Switches off the pass, the rule, or all the variants of the rule that has this name.
     pub fn disable(mut self, name: &str) -> Result<Self, Error> {
-        let pass = Self::PHASES.iter().copied().chain(pipeline::parts()).find(|&pass| pass == name);
+        let pass = Self::PHASES.iter().copied().chain(Self::parts()).find(|&pass| pass == name);
         self.disabled.extend(pass);
         let is_rule = Arc::make_mut(&mut self.rules).remove(name);
         if is_rule || pass.is_some() { Ok(self) } else { Err(Error::UnknownName(name.to_owned())) }

@@ -2,8 +2,10 @@
 
 mod amd;
 mod cases;
+mod cli;
 mod generator;
 mod interp;
+mod position;
 mod spirv;
 mod support;
 mod text;

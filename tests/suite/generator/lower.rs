@@ -275,9 +275,15 @@ impl Lowerer<'_> {
         }
         let mut condition = (style == LoopStyle::Phis).then(|| goes_on(self));
         self.out.effect(spv::Op::LoopMerge, &[merge, latch, control.bits()]);
-        if style == LoopStyle::For {
+        self.frame.counters.push(counter);
+        let mut stmts = &blocks[0][..];
+        if matches!(style, LoopStyle::For | LoopStyle::While) {
             self.out.branch(check);
             self.out.begin(check);
+            if let [first @ Stmt { action: Action::Observe, .. }, rest @ ..] = stmts {
+                self.stmt(first, Context::default());
+                stmts = rest;
+            }
             condition = Some(goes_on(self));
         }
         match condition {
@@ -285,12 +291,16 @@ impl Lowerer<'_> {
             None => self.out.branch(body),
         }
 
-        self.frame.counters.push(counter);
+        let advance = |this: &mut Self| {
+            let before = this.read_counter(counter, I32);
+            this.out.append(spv::Op::IAdd, Some((word, next)), &[before.id, stride.id]);
+            assign(this, [next, no]);
+        };
         self.out.begin(body);
-        self.stmts(
-            &blocks[0],
-            Context { break_to: Some(merge), continue_to: Some(latch), is_uniform, ..context },
-        );
+        if style == LoopStyle::While {
+            advance(self);
+        }
+        self.stmts(stmts, Context { break_to: Some(merge), continue_to: Some(latch), is_uniform, ..context });
         self.out.branch(latch);
         self.out.begin(latch);
         self.stmts(&blocks[1], Context { is_in_latch: true, ..Context::default() });
@@ -299,9 +309,9 @@ impl Lowerer<'_> {
             self.out.branch(back);
             self.out.begin(back);
         }
-        let before = self.read_counter(counter, I32);
-        self.out.append(spv::Op::IAdd, Some((word, next)), &[before.id, stride.id]);
-        assign(self, [next, no]);
+        if style != LoopStyle::While {
+            advance(self);
+        }
         if style == LoopStyle::DoWhile {
             let condition = goes_on(self);
             self.out.end(spv::Op::BranchConditional, &[condition, header, merge]);

@@ -4,6 +4,7 @@
 //! A failure prints the shrunk program, and leaves its SPIR-V in `target/tmp`.
 
 mod arithmetic;
+mod coverage;
 mod emit;
 mod grow;
 mod lookalike;
@@ -28,6 +29,8 @@ const BOOL: Shape = Scalar::BOOL.times(1);
 const I32: Shape = Scalar::I32.times(1);
 /// The most statements in `main`.
 const SIZE: usize = 24;
+/// How many programs are optimised and compared by default.
+const SLICE: u64 = 200;
 /// How many programs share a run of spirv-val.
 const BATCH: usize = 25;
 /// The odd ones give awkward values and subgroups of four.
@@ -154,7 +157,7 @@ fn optimises_soundly(program: &Program, input: &[u8]) -> Result<Vec<Vec<u8>>, St
 
 #[test]
 fn optimising_keeps_the_results() {
-    holds("optimised", 200, |program| optimises_soundly(program, &program.to_spirv()));
+    holds("optimised", SLICE, |program| optimises_soundly(program, &program.to_spirv()));
 }
 
 #[test]
@@ -250,4 +253,21 @@ fn a_false_rule_is_caught() {
         };
         assert!((0..10_000).map(program).any(is_caught), "{rule}");
     }
+}
+
+#[test]
+fn any_phase_can_be_left_out() {
+    holds("disabled", 10, |program| {
+        let (module, mut outputs) = (read(&program.to_spirv())?, Vec::new());
+        for name in Optimizer::PHASES.iter().copied().chain(Optimizer::parts()) {
+            let context = |fault| format!("without {name}, {fault}");
+            let optimizer = Optimizer::new(Target::Gfx1030).float(FloatPolicy::Exact).disable(name).unwrap();
+            let output = optimise(&optimizer, &module).map_err(context)?.to_spirv();
+            if !outputs.contains(&output) {
+                computes_the_same(program, &module, &output, Tolerance::Exact).map_err(context)?;
+                outputs.push(output);
+            }
+        }
+        Ok(outputs)
+    });
 }

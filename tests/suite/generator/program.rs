@@ -85,8 +85,10 @@ pub struct Expr {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoopStyle {
-    /// The test has its own block after the header.
+    /// The test has its own block after the header, and a first statement that only observes runs before it.
     For,
+    /// Like `For`, but the body starts by stepping the counter, so the continue construct may be empty.
+    While,
     /// The test ends the continue construct.
     DoWhile,
     /// The counter is a phi, and the header holds the test.
