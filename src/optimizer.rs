@@ -178,7 +178,7 @@ impl Optimized {
         self.stats.get_or_init(|| {
             let Report { target, rules, unchanged, outcome, applied } = &self.report;
             let [before, after] = [&self.original, &self.optimized]
-                .map(|module| crate::with_deep_stack(|| pipeline::costs(module.clone(), rules)));
+                .map(|module| crate::with_deep_stack(|| pipeline::costs(module.clone(), rules, Target::ALL)));
             let costs = Target::ALL.map(|target| {
                 (target, Costs { before: before[target as usize], after: after[target as usize] })
             });

@@ -254,13 +254,13 @@ pub fn run(module: &mut Module, options: &Optimizer, applied: &mut Applied) -> R
     Ok(outcome)
 }
 
-/// The estimated cost of a module on each of [`Target::ALL`], after what any driver does first.
-pub fn costs(mut module: Module, rules: &RuleSet) -> [f64; 4] {
-    let mut totals = [0; 4];
+/// The estimated cost of a module on each of some targets, after what any driver does first.
+pub fn costs<const N: usize>(mut module: Module, rules: &RuleSet, targets: [Target; N]) -> [f64; N] {
+    let mut totals = [0; N];
     each_function(&mut module, &Optimizer::new(Target::default()), &mut Applied::default(), |runner| {
         runner.tidy();
         let (lanes, stage) = (runner.remove_dead_code(), runner.job.stage);
-        for (total, target) in totals.iter_mut().zip(Target::ALL) {
+        for (total, target) in totals.iter_mut().zip(targets) {
             *total += runner.work(|function, context, _| {
                 egraph::measure(function, &lanes, context, &mut CostModel::new(rules, target, stage))
             });

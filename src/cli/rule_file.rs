@@ -15,7 +15,11 @@ impl RuleFile {
     fn read(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
         let is_cost_table = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("costs"));
-        Ok(Self { text: std::fs::read_to_string(path).with_context(|| name.clone())?, name, is_cost_table })
+        let text = std::fs::read_to_string(path).with_context(|| name.clone())?;
+        if text.trim().is_empty() {
+            eprintln!("warning: {name} is empty");
+        }
+        Ok(Self { name, text, is_cost_table })
     }
 
     /// Each file, and the .rules and .costs files under each folder.

@@ -14,10 +14,11 @@ use egg::{Id, SymbolLang, TreeTerm};
 use hashbrown::{HashMap, HashSet};
 use std::rc::Rc;
 
-const COMMUTE: &str = "commute";
+/// Joins two spellings of one node, and is not shown.
+const RESPELL: &str = "respell";
 const CONST_FOLD: &str = "const-fold";
 /// A term is shown as deep as fits in about so many characters.
-const WIDTH: usize = 96;
+const WIDTH: usize = 110;
 /// The search for the shortest chains is left out for graphs with more nodes.
 const MAX_SHORTENED: usize = 5_000;
 
@@ -91,7 +92,7 @@ pub fn steps(egraph: &EGraph, journal: &[Event], choice: &Choice, labels: &Label
         &mut steps,
     );
     let mut seen = HashSet::new();
-    steps.retain(|step| step.rule != COMMUTE && step.before != step.after && seen.insert(step.clone()));
+    steps.retain(|step| step.rule != RESPELL && step.before != step.after && seen.insert(step.clone()));
     steps
 }
 
@@ -110,7 +111,7 @@ impl Replay<'_, '_, '_> {
         if let Some(commuted) = op.commuted() {
             operands.swap(0, 1);
             let commuted = self.symbol(commuted.name(), ty, operands);
-            self.shadow.union_trusted(term, commuted, COMMUTE);
+            self.shadow.union_trusted(term, commuted, RESPELL);
         }
         term
     }
@@ -136,6 +137,9 @@ impl Replay<'_, '_, '_> {
             };
             terms[from] =
                 self.operation(op, if from == 0 { root_type } else { self.egraph[class].data.ty }, operands);
+            if from != 0 && op == Op::Splat && self.egraph[class].data.constant.is_some() {
+                self.shadow.union_trusted(terms[from], self.term(class), RESPELL);
+            }
             self.equals.extend((from != 0).then_some((terms[from], self.term(class))));
         }
         terms[0]
@@ -169,12 +173,16 @@ impl Replay<'_, '_, '_> {
             }
         }
         // The only other unions are those of the analysis, which finds constants late.
-        self.shadow.rebuild();
-        let members =
-            self.terms.iter().enumerate().map(|(id, &term)| (term, self.term(self.egraph.find(id.into()))));
-        for (a, b) in members.chain(self.equals.iter().copied()).collect::<Vec<_>>() {
-            if self.shadow.find(a) != self.shadow.find(b) {
-                self.shadow.union_trusted(a, b, CONST_FOLD);
+        let ids = (0..self.terms.len()).map(Id::from);
+        let (constants, others): (Vec<Id>, _) = ids.partition(|&id| self.egraph[id].data.constant.is_some());
+        let with_class =
+            |ids: Vec<Id>| ids.iter().map(|&id| (self.term(id), self.term(self.egraph.find(id)))).collect();
+        for pairs in [with_class(constants), self.equals.clone(), with_class(others)] {
+            self.shadow.rebuild();
+            for (a, b) in pairs {
+                if self.shadow.find(a) != self.shadow.find(b) {
+                    self.shadow.union_trusted(a, b, CONST_FOLD);
+                }
             }
         }
         inputs
@@ -215,14 +223,24 @@ fn collect(proof: &[Tree], seen: &mut HashSet<*const TreeTerm<SymbolLang>>, step
 fn show(tree: &Tree, is_end: bool) -> String {
     fn to_depth(tree: &Tree, is_end: bool, depth: usize) -> String {
         let label = tree.node.op.as_str().lines().next().unwrap_or_default();
-        let operand =
-            |proof: &Vec<Tree>| to_depth(&proof[if is_end { proof.len() - 1 } else { 0 }], is_end, depth - 1);
-        match (&tree.child_proofs[..], depth) {
-            ([], _) => label.to_owned(),
-            (_, 0) => format!("({label} ..)"),
-            (operands, _) => {
-                format!("({label} {})", operands.iter().map(operand).collect::<Vec<_>>().join(" "))
-            }
+        let operands = |depth: usize| -> Vec<String> {
+            let end =
+                |proof: &Vec<Tree>| to_depth(&proof[if is_end { proof.len() - 1 } else { 0 }], is_end, depth);
+            tree.child_proofs.iter().map(end).collect()
+        };
+        let letter = |c: char| c.to_digit(4).map(|lane| ['x', 'y', 'z', 'w'][lane as usize]);
+        match (Op::from_name(label), tree.child_proofs.len(), depth) {
+            (_, 0, _) => label.to_owned(),
+            (Some(Op::Extract), ..) => format!("{}]", operands(depth).join("[")),
+            (Some(Op::Splat), ..) => format!("(splat {})", operands(depth)[0]),
+            (Some(Op::Swizzle), ..) => match &operands(depth)[..] {
+                [whole, lanes] if lanes.starts_with('[') => {
+                    format!("{whole}.{}", lanes.chars().filter_map(letter).collect::<String>())
+                }
+                both => format!("(swizzle {})", both.join(" ")),
+            },
+            (.., 0) => format!("({label} ..)"),
+            _ => format!("({label} {})", operands(depth - 1).join(" ")),
         }
     }
     let deeper = (3..6).map(|depth| to_depth(tree, is_end, depth)).take_while(|text| text.len() <= WIDTH);

@@ -187,3 +187,58 @@ fn lower_of_max(operands: &[&Facts], first: f64, second: f64) -> f64 {
     let certain = operands.iter().zip([first, second]).filter(|(facts, _)| is_never_nan(facts));
     certain.fold(first.min(second), |low, (_, bound)| low.max(bound))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::ConstId;
+    use crate::workbench::tests::{Sample, for_samples};
+    use cranelift_entity::EntityRef;
+
+    fn holds(range: Range, number: &Number) -> bool {
+        match range {
+            Range::Int { low, high, possible } => {
+                number.lanes.iter().all(|&lane| (low..=high).contains(&lane) && lane & !possible == 0)
+            }
+            Range::Float { low, high } => {
+                number.floats().all(|lane| lane.is_nan() || (low..=high).contains(&lane))
+            }
+            Range::Other => true,
+        }
+    }
+
+    #[test]
+    fn ranges_hold_every_result() {
+        for_samples(1500, |Sample { op, operands, result, .. }, sampler| {
+            let facts = |number: &Number| {
+                // A value is a constant, or one of several; any lane of the latter may be NaN.
+                let (is_constant, scalar) = (sampler.below(2) == 0, number.shape.scalar);
+                let mut other = || Number::splat(number.shape, sampler.lane(scalar, false));
+                let mut range = Range::of(number);
+                if !is_constant {
+                    let is_nan = scalar.class == Class::Float && number.floats().all(f64::is_nan);
+                    range = if is_nan { Range::of(&other()) } else { range }.hull(Range::of(&other()));
+                }
+                let (ty, constant) = (number.shape.into(), is_constant.then(|| ConstId::new(0)));
+                Facts {
+                    ty,
+                    constant,
+                    range,
+                    lanes: Default::default(),
+                    is_uniform: false,
+                    ready: 0,
+                    heads: 0,
+                }
+            };
+            let facts: Vec<Facts> = operands.iter().map(facts).collect();
+            let is_square = operands.get(1) == operands.first();
+            let range = Range::after(op, result.shape.into(), &facts.iter().collect::<Vec<_>>(), is_square);
+            assert!(
+                holds(range, &result),
+                "{} of {operands:?} in {facts:?} is {result}, outside {range:?}",
+                op.name()
+            );
+            assert!(holds(range.merged(Range::of(&result)), &result));
+        });
+    }
+}

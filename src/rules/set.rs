@@ -38,6 +38,11 @@ pub const IN_RUST: &[[&str; 3]] = &[
         "commuted_operations_are_equal",
     ],
     ["ranges", "Answers `lower`, `upper` and `possible-bits`.", "ranges_hold_every_result"],
+    [
+        "select-undef",
+        "Takes the defined arm of a select or a phi.",
+        "choosing_for_undef_keeps_every_defined_result",
+    ],
 ];
 
 /// A name, and each part of it that ends before a slash.

@@ -103,7 +103,7 @@ fn diagnose(rule: &Rule, misfit: Misfit) -> String {
 fn witnesses(cases: &Cases) -> Vec<(&Case, Vec<Number>)> {
     let mut sampler = Sampler::new(1);
     let draw = |nth: usize| {
-        let at = if nth % 3 == 0 { 0 } else { sampler.below(cases.list.len() as u64) as usize };
+        let at = if nth.is_multiple_of(3) { 0 } else { sampler.below(cases.list.len() as u64) as usize };
         let (case, values) = (&cases.list[at], sampler.inputs(&cases.list[at]));
         matches!(case.try_at(&values), Ok(true)).then_some((case, values))
     };
@@ -183,11 +183,12 @@ impl Checker<'_> {
             names.dedup();
             names.join(", ")
         };
+        let is_partial = rule.conditions.iter().chain([&rule.left, &rule.right]).any(needs_facts);
         if alone.is_empty() {
             let is_all_constant = (0..rule.variables.len()).all(|variable| must_be_constant(rule, variable));
             let reason = match is_all_constant && !rule.left.contains(&Expr::Rest) {
                 true => "all its operands are constants, and those are folded first",
-                false if rule.conditions.iter().chain([&rule.left, &rule.right]).any(needs_facts) => {
+                false if is_partial => {
                     return None;
                 }
                 false => {
@@ -202,7 +203,7 @@ impl Checker<'_> {
                 "never settles, together with {}; take `:replace` off one, so that both forms are kept",
                 others(trial)
             ))
-        } else if !together.iter().any(|trial| self.has_fired(trial)) {
+        } else if !together.iter().any(|trial| self.has_fired(trial)) && !is_partial {
             Some(format!(
                 "can never fire: {} got there first; give it that name to replace it, or remove it",
                 others(&together[0])

@@ -9,7 +9,10 @@ mod claim;
 mod observe;
 mod property;
 mod prove;
+mod replay;
 mod smt;
+#[cfg(test)]
+pub(crate) mod tests;
 mod trial;
 mod typing;
 mod values;

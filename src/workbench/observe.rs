@@ -52,8 +52,8 @@ pub fn impact(baseline: &Optimizer, changed: &Optimizer, module: &Module) -> Res
     };
     let ((before, _, time_before), (after, recorder, time_after)) = (timed(baseline)?, timed(changed)?);
     let cost = |result: &Optimized| {
-        crate::with_deep_stack(|| pipeline::costs(result.module().clone(), &changed.rules))
-            [changed.target as usize]
+        crate::with_deep_stack(|| pipeline::costs(result.module().clone(), &changed.rules, [changed.target]))
+            [0]
     };
     let first = cost(&before);
     let costs = [first, if before.to_spirv() == after.to_spirv() { first } else { cost(&after) }];

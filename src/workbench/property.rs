@@ -84,9 +84,21 @@ impl Domain for Arithmetic {
         let value = to.to_float(lane);
         let cannot_be_zero = matches!(op, Exp | Exp2) || op == Pow && from.to_float(operands[0]) != 0.0;
         self.left_the_reals |= (value != 0.0 || cannot_be_zero) && !SAFE_SIZES.contains(&value.abs());
-        let rounds = !op.is_correctly_rounded() || matches!(op, FAdd | FSub | FMul | FConvert | UToF | SToF);
+        let is_inexact = || {
+            let wide = Scalar::float(64);
+            let operands = operands.iter().map(|&lane| from.to_float(lane).to_bits());
+            match from == to && to != wide {
+                true => {
+                    Concrete::default().primitive(op, wide, wide, &operands.collect::<Vec<_>>())
+                        != value.to_bits()
+                }
+                false => {
+                    !op.is_correctly_rounded() || matches!(op, FAdd | FSub | FMul | FConvert | UToF | SToF)
+                }
+            }
+        };
         match &mut self.noise {
-            Some(noise) if rounds && value != 0.0 && value.is_finite() => {
+            Some(noise) if value != 0.0 && value.is_finite() && is_inexact() => {
                 (lane + noise.below(5)).saturating_sub(2)
             }
             _ => lane,
@@ -178,7 +190,7 @@ impl Case {
         }))
     }
 
-    /// [`Case::try_at`], with a counterexample made as simple as it can be, lane by lane.
+    /// [`Case::try_at`], with a counterexample made as simple as it can be and replayed as a shader.
     pub fn judge(&self, inputs: &[Number]) -> Result<bool, Box<Counterexample>> {
         self.try_at(inputs).map_err(|mut found| {
             let mut inputs = inputs.to_vec();
@@ -199,6 +211,10 @@ impl Case {
                     }
                 }
             }
+            // A machine operation may have no place in a shader, and then the bare arithmetic's value stands.
+            let replay = |own: Option<Number>, side| own.map(|own| self.replay(&inputs, side).unwrap_or(own));
+            (found.left, found.right) =
+                (replay(found.left.take(), self.left), replay(found.right.take(), self.right));
             found
         })
     }

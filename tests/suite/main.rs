@@ -11,3 +11,4 @@ mod support;
 mod text;
 mod traps;
 mod validate;
+mod workbench;

@@ -72,12 +72,12 @@ impl Writer<'_> {
 
     /// Signed divisions go by the sizes of their operands, so that they share laws with unsigned ones.
     fn division(&mut self, op: Op, scalar: Scalar, a: &str, b: &str) -> String {
-        let (sort, zero) = (self.sort(scalar), vector(scalar, 0));
+        let zero = vector(scalar, 0);
         let [a_negative, b_negative] = [a, b].map(|term| format!("(bvslt {term} {zero})"));
         let negate = |test: &str, term: &str| format!("(ite {test} (bvneg {term}) {term})");
         let [n, d] = match op {
             Op::UDiv | Op::UMod => [a.to_owned(), b.to_owned()],
-            _ => [self.define(&sort, &negate(&a_negative, a)), self.define(&sort, &negate(&b_negative, b))],
+            _ => [self.define(&negate(&a_negative, a)), self.define(&negate(&b_negative, b))],
         };
         let [q, r] =
             [(Op::UDiv, "bvudiv"), (Op::UMod, "bvurem")].map(|(op, function)| match self.is_abstract {
@@ -144,7 +144,7 @@ impl Writer<'_> {
                 } else {
                     laws(op, to, &x[1], &x[0])
                 });
-                laws.fold(value, |otherwise, [premise, result]| {
+                laws.filter(|_| self.has_special_floats).fold(value, |otherwise, [premise, result]| {
                     format!("(ite {premise} {result} {otherwise})")
                 })
             }
@@ -159,7 +159,7 @@ impl Writer<'_> {
                 if to.class != Class::Float || matches!(op, FMin | NMin | FMax | NMax) {
                     return Some(term);
                 }
-                let value = self.define(&format!("(_ FloatingPoint {})", float_format(to)), &term);
+                let value = self.define(&term);
                 let infinity = to.nearest(f64::INFINITY);
                 format!(
                     "(ite (fp.isNaN {value}) {} (fp.to_ieee_bv {value}))",
@@ -178,6 +178,7 @@ pub(super) fn laws(op: Op, scalar: Scalar, a: &str, b: &str) -> Vec<[String; 2]>
     let by_one = [format!("(= {b_size} {one})"), format!("(bvxor {a} (bvand {b} {sign}))")];
     match op {
         Op::FAdd => vec![
+            [format!("(bvugt {b_size} {infinity})"), b.to_owned()],
             [format!("(= {b_size} {zero})"), format!("(ite (= {a_size} {zero}) (bvand {a} {b}) {a})")],
             [format!("(= {b} (bvxor {a} {sign}))"), format!("(ite {is_finite} {zero} (bvnot {zero}))")],
         ],
@@ -204,7 +205,7 @@ fn float_format(scalar: Scalar) -> &'static str {
 }
 
 /// An operation in the theory of floats. A minimum or a maximum gives bits, and any other a float.
-fn ieee(op: Op, from: Scalar, to: Scalar, bits: &[String]) -> Option<String> {
+pub(super) fn ieee(op: Op, from: Scalar, to: Scalar, bits: &[String]) -> Option<String> {
     use Op::*;
     let read = |bits: &String| match from.class {
         Class::Float => format!("((_ to_fp {}) {bits})", float_format(from)),

@@ -5,6 +5,8 @@ mod reals;
 mod script;
 mod solver;
 mod symbolic;
+#[cfg(test)]
+mod tests;
 
 pub use script::Script;
 pub use solver::{Answer, Solver, SolverError};

@@ -50,7 +50,7 @@ impl Writer<'_> {
         let multiple = |of: f64, factors: [f64; 4]| factors.into_iter().find(|factor| is(of * factor));
         let term = if !size.is_finite() {
             self.unknown(Op::Copy, "infinity", &[], scalar)
-        } else if size * 1024.0 % 1.0 == 0.0 || size.to_bits() << 24 == 0 {
+        } else if size % 1.0 == 0.0 || bits.trailing_zeros() >= u32::from(scalar.bits) * 3 / 8 {
             format!("{size:.1100}").trim_end_matches('0').to_owned() + "0"
         } else if is(LOG2_E) || is(LN_2) {
             let log2_e = self.irrational("log2(e)", LOG2_E);
@@ -62,10 +62,9 @@ impl Writer<'_> {
             format!("(* {factor:.1} {})", self.reciprocal(&pi))
         } else if (1.0 / size).round() > 1.0 && is(1.0 / (1.0 / size).round()) {
             format!("(/ 1.0 {:.1})", (1.0 / size).round())
-        } else if scalar.bits == 64 {
-            size.to_string()
         } else {
-            (size as f32).to_string()
+            let mut decimals = (0..17).filter_map(|digits| format!("{size:.digits$e}").parse().ok());
+            decimals.find(|&decimal| is(decimal)).unwrap_or(size).to_string()
         };
         if scalar.to_float(bits) < 0.0 { format!("(- {term})") } else { term }
     }

@@ -24,8 +24,13 @@ pub(super) struct Writer<'s> {
     pub curves: Curves,
     /// Whether hard arithmetic is left to axioms.
     pub is_abstract: bool,
+    /// Whether the goal singles out some float, so that the laws for such operands can matter.
+    pub has_special_floats: bool,
     pub has_axioms: bool,
-    text: String,
+    declarations: String,
+    /// Each opens a `let`, since `define-fun` takes z3 4.8 exponential time on nested choices.
+    definitions: Vec<String>,
+    assertions: String,
     count: usize,
     /// The applications of each unknown function: operands, then result.
     applications: HashMap<String, Vec<(Vec<String>, String)>>,
@@ -48,18 +53,26 @@ const LARGE_REALS: &[&str] = &[
 impl Script {
     /// If `is_abstract`, integer division and float arithmetic are known only by a few of their laws.
     pub fn new(terms: &Symbolic, goal: &Goal, is_abstract: bool) -> Self {
+        let order = terms.under(goal);
+        let is_special = |&lane: &Lane| match terms.nodes[lane] {
+            (Node::Constant(_), scalar) => scalar.class == Class::Float,
+            (ref node, _) => matches!(node, Node::Primitive(Op::IsNan | Op::IsInf, _)),
+        };
         let mut writer = Writer {
+            has_special_floats: order.iter().any(is_special),
             terms,
             names: HashMap::new(),
             has_ieee: false,
             curves: Curves::default(),
             is_abstract,
             has_axioms: false,
-            text: String::new(),
+            declarations: String::new(),
+            definitions: Vec::new(),
+            assertions: String::new(),
             count: 0,
             applications: HashMap::new(),
         };
-        let (order, mut variables, mut has_reals) = (terms.under(goal), Vec::new(), false);
+        let (mut variables, mut has_reals) = (Vec::new(), false);
         let (computed, degree) = (computed_types(terms, &order), degree(terms, &order));
         for lane in order {
             let (ref node, scalar) = terms.nodes[lane];
@@ -82,7 +95,7 @@ impl Script {
                 }
                 Node::Primitive(op, ref operands) => {
                     let term = writer.primitive(lane, op, operands);
-                    if term.starts_with('(') { writer.define(&sort, &term) } else { term }
+                    if term.starts_with('(') { writer.define(&term) } else { term }
                 }
             };
             writer.names.insert(lane, name);
@@ -95,7 +108,14 @@ impl Script {
             (_, true) => FLOATS,
             _ => BIT_VECTORS,
         };
-        Self { text: writer.text, variables, tactics, has_axioms: writer.has_axioms }
+        let Writer { declarations, definitions, assertions, has_axioms, .. } = writer;
+        let (opened, closed) = (definitions.concat(), ")".repeat(definitions.len()));
+        Self {
+            text: format!("{declarations}(assert {opened}(and true{assertions}){closed})\n"),
+            variables,
+            tactics,
+            has_axioms,
+        }
     }
 }
 
@@ -143,18 +163,18 @@ impl Writer<'_> {
 
     pub fn declare(&mut self, sort: &str) -> String {
         self.count += 1;
-        self.text += &format!("(declare-const v{} {sort})\n", self.count);
+        self.declarations += &format!("(declare-const v{} {sort})\n", self.count);
         format!("v{}", self.count)
     }
 
-    pub fn define(&mut self, sort: &str, term: &str) -> String {
+    pub fn define(&mut self, term: &str) -> String {
         self.count += 1;
-        self.text += &format!("(define-fun t{} () {sort} {term})\n", self.count);
+        self.definitions.push(format!("(let ((t{} {term}))\n", self.count));
         format!("t{}", self.count)
     }
 
     pub fn assert(&mut self, truth: &str) {
-        self.text += &format!("(assert {truth})\n");
+        self.assertions.extend(["\n", truth]);
     }
 
     /// The result of a function of which nothing is known but that it is one.

@@ -136,7 +136,7 @@ impl Symbolic {
         }
     }
 
-    fn intern(&mut self, node: Node, scalar: Scalar) -> Lane {
+    pub(super) fn intern(&mut self, node: Node, scalar: Scalar) -> Lane {
         *self.known.entry((node, scalar)).or_insert_with_key(|key| {
             self.nodes.push(key.clone());
             self.nodes.len() - 1
