@@ -2,7 +2,7 @@
 
 use super::{alias, estimate, walk};
 use crate::context::Context;
-use crate::ir::{Args, Branch, Declarations, ExitKind, Function, Kind, Op, Stmt, Value, spv};
+use crate::ir::{Args, Branch, Declarations, ExitKind, Flags, Function, Kind, Op, Stmt, Value, spv};
 use crate::target::CostModel;
 
 pub fn run(function: &mut Function, context: &mut Context, model: &mut CostModel) -> bool {
@@ -50,6 +50,8 @@ pub fn is_speculable(value: Value, function: &Function, declarations: &Declarati
         ty.is_some() && alias::is_read_only(function, declarations, pointer)
     };
     match inst.kind {
+        // Overflow is undefined behaviour under these marks.
+        _ if inst.flags.intersects(Flags::NSW | Flags::NUW) => false,
         Kind::Pure(op) => {
             op.is_total(inst.args.get(1).and_then(|&divisor| function.number(divisor, declarations)))
         }

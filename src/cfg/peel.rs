@@ -35,14 +35,13 @@ pub fn initial_if(function: &mut Function, context: &mut Context) -> bool {
 pub fn initial_break(function: &mut Function, context: &mut Context) -> bool {
     walk::each_loop(function, context, "peel-initial-break", |repeat, function, context| {
         let at = header_end(repeat, MAX_TEST_HEADER)?;
-        let test = |stmt: &Stmt| {
-            walk::as_if(stmt, function)
-                .and_then(|branch| Some((branch.selector, walk::exiting_arm(branch, ExitKind::Break)?)))
-        };
-        let (condition, side) = test(&repeat.body.stmts[at])?;
+        let test = walk::as_if(&repeat.body.stmts[at], function)?;
+        let (condition, side) = (test.selector, walk::exiting_arm(test, ExitKind::Break)?);
         let is_pure = |stmt: &Stmt| matches!(function[stmt.results()[0]].kind, Kind::Pure(_));
-        // A loop that already ends in its test would be rotated for ever.
-        if test(repeat.body.stmts.last()?).is_some() || !repeat.body.stmts[..at].iter().all(is_pure) {
+        // With another branch in the loop, a driver rotates it again and copies the whole body.
+        let rest = &repeat.body.stmts[at + 1..];
+        let is_straight = !rest.is_empty() && rest.iter().all(|stmt| matches!(stmt, Stmt::Inst(_)));
+        if !is_straight || !repeat.body.stmts[..at].iter().all(is_pure) {
             return None;
         }
         let first_arm = usize::from(Trip::first(repeat, function, context).value(condition)?.lanes[0] == 0);
