@@ -19,7 +19,7 @@ use quickcheck::{Arbitrary, Gen};
 use rayon::prelude::*;
 use shaderegg::interp::{self, Inputs, Tolerance};
 use shaderegg::ir::{Class, Number, Op, Scalar, Shape};
-use shaderegg::rules::RuleSet;
+use shaderegg::rules::{RuleSet, definitions};
 use shaderegg::{FloatPolicy, Module, Optimizer, Target};
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -244,7 +244,7 @@ fn shrinking_finds_a_small_program() {
 fn a_false_rule_is_caught() {
     for rule in ["(rule drop-mask (shl ?a (iand ?b 31)) (shl ?a ?b))", "(rule sub-self (fsub ?a ?a) 0.0)"] {
         let mut rules = RuleSet::empty();
-        rules.add("false.rules", rule).unwrap();
+        rules.add_untested(definitions("false.rules", rule).map(|read| read.unwrap().rule).collect());
         let optimizer = Optimizer::new(Target::Spirv).float(FloatPolicy::Exact).rules(rules);
         let is_caught = |program: Program| {
             let module = read(&program.to_spirv()).unwrap();
