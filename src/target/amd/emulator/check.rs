@@ -3,9 +3,10 @@
 use super::launch::reciprocal;
 use super::{Error, Schedule, Shader};
 use crate::interp::{self, Data, Inputs, Slot, Tolerance, Verdict};
-use crate::ir::Scalar;
-use crate::ir::spv::BuiltIn;
+use crate::ir::spv::{BuiltIn, Dim, ExecutionMode, Op};
+use crate::ir::{Operand, Raw, Scalar};
 use crate::target::amd::abi::Stage;
+use std::borrow::Cow;
 
 /// How the code's outputs stand to the module's.
 #[derive(Clone, Debug)]
@@ -41,21 +42,28 @@ impl Shader<'_> {
     /// Runs the code and the module on inputs that have been through [`Shader::adapt`], and compares them.
     ///
     /// Unless the tolerance is exact, cubes keep only their first level: the chip finds the level from
-    /// coordinates on the faces and the interpreter from directions, and Vulkan allows both.
+    /// coordinates on the faces and the interpreter from directions, and Vulkan allows both. The module then
+    /// also flushes denormals if the code does.
     pub fn compare(&self, inputs: &Inputs, tolerance: Tolerance) -> Result<Comparison, Error> {
-        let mut inputs = inputs.clone();
+        let (mut inputs, mut module) = (inputs.clone(), Cow::Borrowed(self.module));
         if tolerance != Tolerance::Exact {
+            if let (true, Some(entry)) =
+                (self.description.float32.flush_denormals, module.to_mut().entry_points.get_mut(self.entry))
+            {
+                let operands = [ExecutionMode::DenormFlushToZero as u32, 32].map(Operand::Literal).into();
+                entry.modes.push(Raw { opcode: Op::ExecutionMode, operands });
+            }
             let layout = interp::layout::Layout::new(&self.module.declarations, &inputs.constants);
             for (binding, descriptors) in layout.descriptors()? {
-                if interp::interface::images(&descriptors).any(|ty| ty.dim == crate::ir::spv::Dim::DimCube) {
+                if interp::interface::images(&descriptors).any(|ty| ty.dim == Dim::DimCube) {
                     inputs.images.get_mut(&binding).into_iter().flatten().for_each(|image| image.levels = 1);
                 }
             }
         }
-        let expected = interp::run(self.module, self.entry, &inputs)?;
+        let expected = interp::run(&module, self.entry, &inputs)?;
         let attempt = |schedule| -> Result<Comparison, Error> {
             let outputs = self.run(&inputs, schedule)?;
-            let verdict = interp::judge(self.module, self.entry, &inputs, &expected, outputs, tolerance);
+            let verdict = interp::judge(&module, self.entry, &inputs, &expected, outputs, tolerance);
             Ok(Comparison { verdict, schedule })
         };
         let first = attempt(Schedule::InTurn)?;
