@@ -1,6 +1,6 @@
 //! What can go wrong.
 
-/// Why a module could not be read, optimised or written.
+/// Why a module could not be read, optimised, compiled or written.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -16,4 +16,25 @@ pub enum Error {
     /// No pass or rule has this name.
     #[error("no pass or rule is named `{0}`")]
     UnknownName(String),
+    /// The back end cannot compile this stage or feature.
+    #[error("cannot compile {0}")]
+    Unsupported(String),
+    /// The entry point to compile is missing or ambiguous.
+    #[error("{0}")]
+    EntryPoint(String),
+    /// A back end has caught a fault of its own.
+    #[error("{0}, which is a bug in shaderegg")]
+    Internal(String),
+}
+
+impl From<crate::interp::Error> for Error {
+    fn from(error: crate::interp::Error) -> Self {
+        crate::amd::abi::Unplaced::from(error).into()
+    }
+}
+
+impl From<crate::amd::abi::Unplaced> for Error {
+    fn from(unplaced: crate::amd::abi::Unplaced) -> Self {
+        Self::Unsupported(unplaced.0)
+    }
 }

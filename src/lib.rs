@@ -1,6 +1,8 @@
 //! A SPIR-V shader optimiser that searches algebra with e-graphs and chooses by GPU cost.
 
+mod backend;
 mod cfg;
+mod compile;
 mod context;
 mod egraph;
 mod error;
@@ -8,6 +10,7 @@ pub mod interp;
 pub mod ir;
 mod optimizer;
 mod pipeline;
+mod regalloc;
 pub mod rules;
 mod spirv;
 mod stack;
@@ -15,6 +18,7 @@ mod stats;
 mod target;
 pub mod workbench;
 
+pub use compile::{CompileOptions, MachineCode, MachineStats};
 pub use egraph::StopReason;
 pub use error::Error;
 pub use ir::Module;

@@ -3,7 +3,7 @@
 use crate::egraph::{Outcome, Recorder};
 use crate::rules::RuleSet;
 use crate::stats::{Applied, Costs, Stats};
-use crate::{Error, Module, Target, pipeline};
+use crate::{CompileOptions, Error, MachineCode, Module, Target, pipeline};
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, OnceLock};
 
@@ -42,6 +42,15 @@ pub struct Optimizer {
     pub(crate) specialization: BTreeMap<u32, String>,
     disabled: Vec<&'static str>,
     observer: Option<Arc<Observer>>,
+}
+
+impl std::fmt::Debug for Optimizer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Optimizer")
+            .field("target", &self.target)
+            .field("float", &self.float)
+            .finish_non_exhaustive()
+    }
 }
 
 type Observer = dyn Fn(&str, &Module) + Send + Sync;
@@ -103,6 +112,10 @@ impl Optimizer {
         self.observer.iter().for_each(|observer| observer(phase, module));
     }
 
+    pub(crate) fn nothing_applied(&self) -> Applied {
+        Applied { disabled: self.disabled.clone(), ..Applied::default() }
+    }
+
     /// Optimises a module. The result is the same on every run and every host.
     pub fn run(&self, module: Module) -> Result<Optimized, Error> {
         self.run_with(module, None)
@@ -118,7 +131,7 @@ impl Optimizer {
     fn run_with(&self, module: Module, recorder: Option<Box<Recorder>>) -> Result<Optimized, Error> {
         let _span = tracing::info_span!("optimize").entered();
         crate::with_deep_stack(|| {
-            let mut applied = Applied { disabled: self.disabled.clone(), recorder, ..Applied::default() };
+            let mut applied = Applied { recorder, ..self.nothing_applied() };
             let mut outcome = Outcome::default();
             let mut unchanged = module.verbatim.as_ref().map(|verbatim| verbatim.reason.clone());
             let mut optimized = module.clone();
@@ -131,8 +144,7 @@ impl Optimizer {
                 }
             }
             let spirv = optimized.to_spirv()?;
-            let report =
-                Report { target: self.target, rules: Arc::clone(&self.rules), unchanged, outcome, applied };
+            let report = Report { optimizer: self.clone(), unchanged, outcome, applied };
             Ok(Optimized { original: module, optimized, spirv, report, stats: OnceLock::new() })
         })
     }
@@ -140,8 +152,7 @@ impl Optimizer {
 
 #[derive(Debug)]
 struct Report {
-    target: Target,
-    rules: Arc<RuleSet>,
+    optimizer: Optimizer,
     unchanged: Option<String>,
     outcome: Outcome,
     applied: Applied,
@@ -163,6 +174,27 @@ impl Optimized {
         self.spirv.clone()
     }
 
+    /// Compiles the sole entry point for the target.
+    ///
+    /// ```
+    /// use shaderegg::{Module, Target, optimize};
+    ///
+    /// let module = Module::from_spirv(&std::fs::read("examples/lighting.frag.spv")?)?;
+    /// let code = optimize(module, Target::Gfx1030)?.machine_code()?;
+    /// assert!(code.assembly().contains("s_endpgm"));
+    /// let bytes: Vec<u8> = code.bytes();
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn machine_code(&self) -> Result<MachineCode, Error> {
+        self.machine_code_with(&CompileOptions::default())
+    }
+
+    /// [`Optimized::machine_code`] with a choice of entry point, wave size and registers.
+    pub fn machine_code_with(&self, options: &CompileOptions) -> Result<MachineCode, Error> {
+        let Report { optimizer, applied, unchanged, .. } = &self.report;
+        optimizer.compile_from(self.optimized.clone(), options, unchanged.is_none().then_some(applied))
+    }
+
     /// The result in the optimiser's own form.
     pub fn module(&self) -> &Module {
         &self.optimized
@@ -176,7 +208,8 @@ impl Optimized {
     /// What was done, and what it bought. Costs are worked out on the first call.
     pub fn stats(&self) -> &Stats {
         self.stats.get_or_init(|| {
-            let Report { target, rules, unchanged, outcome, applied } = &self.report;
+            let Report { optimizer: Optimizer { target, rules, .. }, unchanged, outcome, applied } =
+                &self.report;
             let [before, after] = [&self.original, &self.optimized]
                 .map(|module| crate::with_deep_stack(|| pipeline::costs(module.clone(), rules, Target::ALL)));
             let costs = Target::ALL.map(|target| {

@@ -46,7 +46,7 @@ pub const PHASES: &[&str] = &[
 
 /// The parts of phases that can be switched off on their own.
 pub fn parts() -> impl Iterator<Item = &'static str> {
-    simplify::IDS.into_iter().chain(forward::IDS).chain(known::IDS).chain(["dead-channels"])
+    simplify::IDS.into_iter().chain(forward::IDS).chain(known::IDS).chain(["dead-channels", "peephole"])
 }
 
 /// A live function, with what it inherits from the entry points that reach it.

@@ -84,7 +84,7 @@ fn may_inline(function: &Function) -> bool {
 }
 
 /// Leaves a function with no return but the one at its end.
-fn unify_returns(function: &mut Function, declarations: &mut Declarations) {
+pub fn unify_returns(function: &mut Function, declarations: &mut Declarations) {
     let mut returns = 0;
     function.body.for_each_block(&mut |block| returns += usize::from(block.exit.kind == ExitKind::Return));
     if returns == usize::from(function.body.exit.kind == ExitKind::Return) {

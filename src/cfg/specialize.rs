@@ -13,7 +13,6 @@ use std::collections::BTreeMap;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Others {
     StayOpen,
-    #[allow(dead_code, reason = "for back ends")]
     TakeDefaults,
 }
 

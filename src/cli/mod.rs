@@ -1,5 +1,7 @@
 //! The command line.
 
+mod batch;
+mod compile;
 mod explain;
 mod files;
 mod opt;
@@ -27,6 +29,8 @@ struct Arguments {
 enum Command {
     /// Optimise a module, or every .spv file under a folder
     Opt(opt::Arguments),
+    /// Compile a module, or every .spv file under a folder, to machine code
+    Compile(compile::Arguments),
     /// Run a shader on the reference interpreter, and print its outputs as JSON
     Run(run::Arguments),
     /// Show the code before and after, the rules behind each change, and the costs
@@ -45,6 +49,7 @@ pub fn main() -> ExitCode {
     }
     let outcome = match arguments.command {
         Command::Opt(arguments) => opt::run(&arguments),
+        Command::Compile(arguments) => compile::run(&arguments),
         Command::Explain(arguments) => explain::run(&arguments),
         Command::Rules(command) => return rules::run(&command).unwrap_or_else(fail),
         Command::Run(arguments) => run::run(&arguments),

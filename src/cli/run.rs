@@ -1,12 +1,13 @@
 //! `shaderegg run`.
 
+use super::compile::MachineOptions;
 use super::files;
 use super::options::{Float, Options};
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use serde_json::Value as Json;
-use shaderegg::interp::{self, Inputs, Tolerance};
-use shaderegg::ir::EntryPoint;
+use shaderegg::amd::emulator::{Schedule, Shader};
+use shaderegg::interp::{self, Inputs, Tolerance, Verdict};
 use shaderegg::{Module, Optimizer, Target};
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -16,9 +17,8 @@ pub struct Arguments {
     /// A SPIR-V file, or IR text in a file named *.ir
     #[arg(value_name = "IN")]
     input: PathBuf,
-    /// The entry point to run, if there are several
-    #[arg(long, value_name = "NAME")]
-    entry: Option<String>,
+    #[command(flatten)]
+    machine: MachineOptions,
     /// Read the inputs from this JSON file
     #[arg(long, value_name = "FILE", conflicts_with_all = ["seed", "tame"])]
     inputs: Option<PathBuf>,
@@ -55,7 +55,10 @@ fn execute(
     given: Option<Inputs>,
     optimizer: Option<Optimizer>,
 ) -> Result<()> {
-    let entry = choose_entry(module, arguments.entry.as_deref())?;
+    if let Some(verbatim) = &module.verbatim {
+        bail!("cannot be run: {}", verbatim.reason);
+    }
+    let entry = module.entry_point(arguments.machine.get().entry.as_deref())?;
     let exact = matches!(arguments.options.float, Float::Exact);
     // Vulkan lets an optimiser assume that there are no extreme floats.
     let generate = if arguments.tame || arguments.check && !exact { Inputs::tame } else { Inputs::random };
@@ -66,6 +69,9 @@ fn execute(
     let Some(optimizer) = optimizer else {
         return print(&interp::run(module, entry, &inputs)?);
     };
+    if arguments.target == Some(Target::Gfx1030) {
+        return emulate(arguments, &optimizer, module, entry, inputs);
+    }
     let optimized = optimizer.run(module.clone())?;
     if let Some(reason) = optimized.unchanged() {
         eprintln!("warning: {}: left unchanged, because {reason}", arguments.input.display());
@@ -76,7 +82,10 @@ fn execute(
         return print(&interp::run(&optimized, entry, &inputs)?);
     }
     let tolerance = if exact { Tolerance::Exact } else { Tolerance::VULKAN };
-    let verdict = interp::check(module, &optimized, entry, &inputs, tolerance)?;
+    conclude(&interp::check(module, &optimized, entry, &inputs, tolerance)?, "optimised module")
+}
+
+fn conclude(verdict: &Verdict, what: &str) -> Result<()> {
     print(&verdict.outputs)?;
     if verdict.excused > 0 {
         eprintln!(
@@ -85,9 +94,30 @@ fn execute(
         );
     }
     match verdict.difference {
-        Some(difference) => bail!("the optimised module disagrees: {difference}"),
+        Some(difference) => bail!("the {what} disagrees: {difference}"),
         None => Ok(()),
     }
+}
+
+/// Runs the machine code. It must give the bits of the lowered module, and nearly the values of the original.
+fn emulate(
+    arguments: &Arguments,
+    optimizer: &Optimizer,
+    module: &Module,
+    entry: usize,
+    inputs: Inputs,
+) -> Result<()> {
+    let code = optimizer.compile(module.clone(), &arguments.machine.get())?;
+    let shader = Shader { code: code.words(), description: code.description(), module, entry };
+    let inputs = shader.adapt(inputs);
+    if !arguments.check {
+        return print(&shader.run(&inputs, Schedule::InTurn)?);
+    }
+    let lowered = Shader { module: code.lowered(), entry: 0, ..shader }.compare(&inputs, Tolerance::Exact)?;
+    if let Some(difference) = lowered.verdict.difference {
+        bail!("the machine code disagrees with the lowered module: {difference}");
+    }
+    conclude(&shader.compare(&inputs, Tolerance::VULKAN)?.verdict, "machine code")
 }
 
 fn read_inputs(path: &Path) -> Result<Inputs> {
@@ -95,30 +125,6 @@ fn read_inputs(path: &Path) -> Result<Inputs> {
         Ok(serde_json::from_str(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?)
     };
     read().with_context(|| path.display().to_string())
-}
-
-fn choose_entry(module: &Module, wanted: Option<&str>) -> Result<usize> {
-    if let Some(verbatim) = &module.verbatim {
-        bail!("cannot be run: {}", verbatim.reason);
-    }
-    let names: Vec<&str> = module.entry_points.iter().map(|entry| &*entry.name).collect();
-    // Entry points of different stages may share a name.
-    let label = |entry: &EntryPoint| match names.iter().filter(|&&name| name == entry.name).count() {
-        1 => entry.name.clone(),
-        _ => format!("{}:{:?}", entry.name, entry.stage),
-    };
-    let labels: Vec<String> = module.entry_points.iter().map(label).collect();
-    match (wanted, names.len()) {
-        (_, 0) => bail!("there is no entry point"),
-        (None, 1) => Ok(0),
-        (None, _) => bail!("choose an entry point with --entry: {}", labels.join(", ")),
-        (Some(wanted), _) => {
-            let found = labels.iter().position(|label| label == wanted);
-            found.with_context(|| {
-                format!("no entry point is named `{wanted}`; choose from {}", labels.join(", "))
-            })
-        }
-    }
 }
 
 fn print(value: &impl Serialize) -> Result<()> {

@@ -109,6 +109,8 @@ impl Lifter<'_, '_, '_, '_> {
     }
 
     fn leaf(&mut self, value: Value, anchor: Time, is_uniform: bool) -> Id {
+        let flags = self.function[value].flags;
+        let is_uniform = flags.contains(Flags::PER_WAVE) || is_uniform && !flags.contains(Flags::PER_LANE);
         let id = self.graph.egraph.add(Node {
             anchor,
             ..Node::new(Head::Leaf { value, is_uniform }, self.function[value].ty, &[])

@@ -75,8 +75,9 @@ impl Engine<'_> {
         context: &mut Context,
         takes_position: bool,
     ) -> Outcome {
-        let flow = Flow::of(function);
-        guards::mark(function, context.declarations, &flow);
+        if !self.model.is_selecting {
+            guards::mark(function, context.declarations, &Flow::of(function));
+        }
         let position = |function: &Function, context: &Context| {
             Slice::of_position(function, context.declarations, &Flow::of(function))
         };

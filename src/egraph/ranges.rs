@@ -140,6 +140,8 @@ fn integer(op: Op, mask: u64, operands: &[&Facts]) -> Option<Range> {
         Op::UDiv if other_low > 0 => Range::int(low / other_high, high / other_low, mask),
         Op::UMod if other_low > 0 => Range::int(0, high.min(other_high - 1), mask),
         Op::UMin => Range::int(low.min(other_low), high.min(other_high), bits | other_bits),
+        Op::AtMost => Range::int(0, high.min(other_high), bits),
+        Op::UMulHigh if mask < u64::MAX => Range::int(0, (high * other_high) >> mask.count_ones(), mask),
         Op::UMax => Range::int(low.max(other_low), high.max(other_high), bits | other_bits),
         Op::UBfe if read(2).1 < 64 => Range::int(0, mask, mask & ((1 << read(2).1) - 1)),
         Op::UConvert => arithmetic(Some(low), Some(high), bits.trailing_zeros()),

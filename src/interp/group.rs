@@ -184,7 +184,7 @@ impl Machine<'_> {
         })
     }
 
-    /// A reduction or scan, from the lowest invocation up, within the subgroup `call.lanes`.
+    /// A reduction or scan within the subgroup `call.lanes`. Like hardware, it joins blocks of lanes in pairs.
     fn scan(&mut self, call: Call, size: usize) -> Result<()> {
         use spv::Op::*;
         let value = call.arg(0)?;
@@ -214,20 +214,26 @@ impl Machine<'_> {
             GroupOperation::ClusteredReduce => self.scalar(call.arg(1)?, call.lanes[0]).max(1) as usize,
             _ => return Err(super::Error::Unsupported(format!("the group operation {operation:?}"))),
         };
+        self.concrete.undefined |= cluster > size;
+        let cluster = cluster.min(size).next_power_of_two();
         for lanes in call.lanes.chunk_by(|a, b| a / cluster == b / cluster) {
-            let mut totals: Vec<Words> = vec![smallvec![identity; value.words]];
-            for (before, &lane) in lanes.iter().enumerate() {
-                let own = Words::from_slice(self.read(value, lane));
-                totals.push(if before == 0 { own } else { self.lanewise(op, scalar, &totals[before], &own) });
+            let nothing: Vec<Words> = vec![smallvec![identity; value.words]; cluster];
+            let mut totals = nothing.clone();
+            lanes.iter().for_each(|&lane| totals[lane % cluster] = Words::from_slice(self.read(value, lane)));
+            let mut prefixes =
+                if operation == GroupOperation::InclusiveScan { totals.clone() } else { nothing };
+            let is_scan = matches!(operation, GroupOperation::InclusiveScan | GroupOperation::ExclusiveScan);
+            // The total of each block stays in its first place.
+            for half in (0..cluster.ilog2()).map(|step| 1 << step) {
+                for first in (0..cluster).step_by(2 * half) {
+                    for prefix in prefixes[first + half..first + 2 * half].iter_mut().filter(|_| is_scan) {
+                        *prefix = self.lanewise(op, scalar, &totals[first], prefix);
+                    }
+                    totals[first] = self.lanewise(op, scalar, &totals[first], &totals[first + half]);
+                }
             }
-            for (before, &lane) in lanes.iter().enumerate() {
-                let count = match operation {
-                    GroupOperation::ExclusiveScan => before,
-                    GroupOperation::InclusiveScan => before + 1,
-                    _ => lanes.len(),
-                };
-                self.concrete.undefined |= cluster > size;
-                self.finish(call.result, lane, &totals[count])?;
+            for &lane in lanes {
+                self.finish(call.result, lane, if is_scan { &prefixes[lane % cluster] } else { &totals[0] })?;
             }
         }
         Ok(())

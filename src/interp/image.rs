@@ -129,6 +129,11 @@ impl ImageType {
         }
     }
 
+    /// How many channels its format has.
+    pub fn channel_count(&self) -> usize {
+        self.channels().1.len()
+    }
+
     /// The encoding, and the bits of each channel that exists.
     fn channels(&self) -> (Encoding, &'static [u8]) {
         use ImageFormat::*;

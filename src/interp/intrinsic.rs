@@ -6,7 +6,7 @@ use super::memory::{Pointer, Space};
 use super::{Error, Result, Words};
 use crate::ir::meaning::Domain;
 use crate::ir::spv::{self, GlslStd450Op};
-use crate::ir::{Intrinsic, IntrinsicId, Op, Operand, Type, decoration};
+use crate::ir::{Intrinsic, IntrinsicId, Located, Op, Operand, Type, decoration};
 use smallvec::{SmallVec, smallvec};
 
 /// An intrinsic, and the invocations that run it.
@@ -79,6 +79,9 @@ impl<'m> Machine<'m> {
         let call = Call { opcode: raw.opcode, result, args, literals: &literals, lanes };
         let is_pointer = |ty: Type| self.module.declarations.pointee(ty).is_some();
         let rounding = decoration(&intrinsic.decorations, None, spv::Decoration::FPRoundingMode);
+        if let Some(located) = Located::of(intrinsic) {
+            return self.located(located, call);
+        }
         match raw.opcode {
             // In lock step, every invocation has reached a barrier before any passes it.
             ControlBarrier
@@ -108,6 +111,10 @@ impl<'m> Machine<'m> {
             }
             AccessChain | InBoundsAccessChain => self.access(result, call.arg(0)?, &args[1..], lanes),
             PtrAccessChain | InBoundsPtrAccessChain => self.offset_pointer(call),
+            // A back end asks for the size of the buffer, by leaving out the member.
+            ArrayLength if literals.is_empty() => self.each(call, |machine, lane| {
+                Ok(smallvec![machine.buffer_size(machine.pointer(call.arg(0)?, lane))])
+            }),
             ArrayLength => self.each(call, |machine, lane| {
                 Ok(smallvec![machine.array_length(call.arg(0)?, call.literal(0).into(), lane)?])
             }),

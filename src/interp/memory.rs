@@ -324,6 +324,10 @@ impl Machine<'_> {
         Ok(())
     }
 
+    pub fn buffer_size(&self, pointer: Pointer) -> u64 {
+        self.resources.data(pointer.space).map_or(0, |data| data.bytes.len() as u64)
+    }
+
     /// The length of the runtime array that is a member of the struct at a pointer.
     pub fn array_length(&self, block: Register, member: u64, lane: usize) -> Result<u64> {
         let (pointer, ty) = (self.pointer(block, lane), self.pointee(block.ty)?);

@@ -15,6 +15,7 @@ pub(crate) mod interface;
 mod intrinsic;
 pub(crate) mod launch;
 pub(crate) mod layout;
+mod located;
 mod machine;
 pub(crate) mod memory;
 mod outputs;

@@ -35,6 +35,10 @@ bitflags::bitflags! {
         const NUW = 1 << 11;
         /// The shader relies on this exact value without saying so. SPIR-V has no such mark.
         const GUARDED = 1 << 12;
+        /// While a back end selects instructions: the wave holds this value once.
+        const PER_WAVE = 1 << 13;
+        /// While a back end selects instructions: each lane holds this value.
+        const PER_LANE = 1 << 14;
     }
 }
 

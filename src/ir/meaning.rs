@@ -4,6 +4,8 @@
 //! folder and the interpreter, instruction counts for the cost model. Every other operation is composed
 //! from the primitives here.
 
+mod machine;
+
 use super::{Class, Op, Scalar, Shape, Tensor};
 use smallvec::SmallVec;
 
@@ -30,6 +32,7 @@ pub fn is_primitive(op: Op) -> bool {
     use Op::*;
     op.is_lanewise()
         && !op.is_phi()
+        && !op.is_machine()
         && !matches!(op, UGt | UGe | SGt | SGe | FGt | FGe | FUGt | FUGe | UClamp | SClamp | FClamp | NClamp)
         && !matches!(op, ISign | FSign | Step | Mix | SmoothStep | FRem | FMod | Radians | Degrees)
         || op == Bitcast
@@ -106,6 +109,7 @@ impl<D: Domain> Maths<'_, D> {
             return self.domain.primitive(op, self.scalar, to, x);
         }
         match op {
+            _ if op.is_machine() => self.machine(op, x),
             UClamp | SClamp | FClamp | NClamp => {
                 let (ordered, steps) = match op {
                     UClamp => (ULe, [UMax, UMin]),
@@ -281,7 +285,9 @@ impl<D: Domain> Maths<'_, D> {
         let rows = usize::from(first.shape.rows);
         let everything = (1u8 << rows) - 1;
         match op {
-            Copy | Construct => operands.iter().flat_map(|tensor| tensor.lanes.iter().copied()).collect(),
+            Copy | Construct | LaneMove | LaneOperand => {
+                operands.iter().flat_map(|tensor| tensor.lanes.iter().copied()).collect()
+            }
             Splat => Tensor::splat(result, a[0]).lanes,
             Extract => first.part(self.domain.index(b[0])).expect("the index is in range").lanes,
             Swizzle => b.iter().map(|&lane| a[self.domain.index(lane)]).collect(),

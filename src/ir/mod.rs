@@ -22,6 +22,7 @@ mod flow;
 mod function;
 mod interner;
 mod intrinsic;
+mod located;
 pub mod meaning;
 mod module;
 mod op;
@@ -38,6 +39,7 @@ pub use flow::{Construct, ConstructId, Flow};
 pub use function::{Args, Block, Branch, Exit, ExitKind, FuncId, Function, Inst, Kind, Loop, Stmt, Value};
 pub use interner::Interner;
 pub use intrinsic::{Effect, Intrinsic, IntrinsicId};
+pub use located::{Located, Transfer};
 pub use module::{
     Declarations, EntryPoint, Global, GlobalId, Location, LocationId, Module, Operand, Raw, Verbatim,
     decoration,

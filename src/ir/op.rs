@@ -13,6 +13,8 @@ pub enum Encoding {
     Glsl(spv::GlslStd450Op),
     /// The reader and the writer choose among several instructions.
     Special,
+    /// There is none: only the back ends use it.
+    Machine,
 }
 
 macro_rules! operations {
@@ -20,14 +22,19 @@ macro_rules! operations {
         core { $($core:ident $core_name:literal $core_signature:expr, $opcode:ident, $core_doc:literal;)* }
         glsl { $($glsl:ident $glsl_name:literal $glsl_signature:expr, $number:ident, $glsl_doc:literal;)* }
         special { $($special:ident $special_name:literal $special_signature:expr, $special_doc:literal;)* }
+        machine { $($machine:ident $machine_name:literal $machine_signature:expr, $machine_doc:literal;)* }
     ) => {
         operations! {
             $($core $core_name $core_signature, Encoding::Core(spv::Op::$opcode), $core_doc;)*
             $($glsl $glsl_name $glsl_signature, Encoding::Glsl(spv::GlslStd450Op::$number), $glsl_doc;)*
             $($special $special_name $special_signature, Encoding::Special, $special_doc;)*
+            $($machine $machine_name $machine_signature, Encoding::Machine, $machine_doc;)*
         }
 
         impl Op {
+            /// The operations that SPIR-V can express. The rest of [`Op::ALL`] follow them.
+            pub const PORTABLE: &[Self] = &[$(Self::$core,)* $(Self::$glsl,)* $(Self::$special,)*];
+
             /// The operation that a core instruction performs.
             pub fn from_core(opcode: spv::Op) -> Option<Self> {
                 match opcode {
@@ -246,9 +253,67 @@ operations! {
         LoopPhi "loop-phi" Signature::Select, "In rules only: `b` on the first trip of the loop `a`, and then `c`.";
         IfPhi "if-phi" Signature::Select, "In rules only: `b` or `c`, from the two arms of `if a`.";
     }
+    machine {
+        Rcp "rcp" Same(Float, 1), "`1 / a`.";
+        SinTurns "sinturns" Same(Float, 1), "The sine of `a` whole turns.";
+        CosTurns "costurns" Same(Float, 1), "The cosine of `a` whole turns.";
+        FractBelow "fractbelow" Same(Float, 1), "`fract(a)`, but the float below 1 where that rounds to 1.";
+        FMulZ "fmulz" Same(Float, 2), "`a * b`, but 0 if either is 0.";
+        Scale "scale" Same(Float, 2), "`a * b + 0`: a factor on the instruction that computes `a`.";
+        FMin3 "fmin3" Same(Float, 3), "The least of three, discarding NaN.";
+        FMax3 "fmax3" Same(Float, 3), "The greatest of three, discarding NaN.";
+        FMed3 "fmed3" Same(Float, 3), "The middle of three, or the least if one is NaN.";
+        CubeFace "cubeface" Same(Float, 3), "The face of a cube, 0 to 5, in the direction `(a, b, c)`.";
+        CubeS "cubes" Same(Float, 3), "The component of the direction across its face.";
+        CubeT "cubet" Same(Float, 3), "The component of the direction down its face.";
+        CubeMajor "cubemajor" Same(Float, 3), "Twice the component of the direction towards its face.";
+
+        UMulHigh "umulhigh" Same(Int, 2), "The high half of the unsigned product.";
+        SMulHigh "smulhigh" Same(Int, 2), "The high half of the signed product.";
+        UMul24 "umul24" Same(Int, 2), "The product of the low 24 bits of `a` and `b`.";
+        UMad24 "umad24" Same(Int, 3), "`umul24(a, b) + c`.";
+        IAdd3 "iadd3" Same(Int, 3), "`a + b + c`.";
+        ShlAdd "shladd" Same(Int, 3), "`(a << b) + c`.";
+        AddShl "addshl" Same(Int, 3), "`(a + b) << c`.";
+        ShlOr "shlor" Same(Int, 3), "`a << b | c`.";
+        AndOr "andor" Same(Int, 3), "`a & b | c`.";
+        IOr3 "ior3" Same(Int, 3), "`a | b | c`.";
+        IXor3 "ixor3" Same(Int, 3), "`a ^ b ^ c`.";
+        XorAdd "xoradd" Same(Int, 3), "`(a ^ b) + c`.";
+        IAndNot "iandnot" Same(Int, 2), "`a & ~b`.";
+        IOrNot "iornot" Same(Int, 2), "`a | ~b`.";
+        BitSelect "bitselect" Same(Int, 3), "The bits of `b` where `a` is set, and otherwise those of `c`.";
+        BitCountAdd "bitcountadd" Same(Int, 2), "`bitcount(a) + b`.";
+        UField "ufield" Same(Int, 3), "`ubfe` with `b` and `c` modulo the width, and zeros above the top.";
+        SField "sfield" Same(Int, 3), "`sbfe` with `b` and `c` modulo the width, and the sign above the top.";
+        FieldMask "fieldmask" Same(Int, 2), "`a` ones from bit `b`, both modulo the width.";
+        UMin3 "umin3" Same(Int, 3), "The unsigned least of three.";
+        UMax3 "umax3" Same(Int, 3), "The unsigned greatest of three.";
+        UMed3 "umed3" Same(Int, 3), "The unsigned middle of three.";
+        SMin3 "smin3" Same(Int, 3), "The signed least of three.";
+        SMax3 "smax3" Same(Int, 3), "The signed greatest of three.";
+        SMed3 "smed3" Same(Int, 3), "The signed middle of three.";
+        UDot4 "udot4" Same(Int, 3), "`c` plus the dot product of the unsigned bytes of `a` and `b`.";
+        SDot4 "sdot4" Same(Int, 3), "`c` plus the dot product of the signed bytes of `a` and `b`.";
+        PackHalves "packhalves" Same(Int, 2), "The low half of `a`, with the low half of `b` above it.";
+        AtMost "atmost" Same(Int, 2), "`a`, which is known not to exceed `b`.";
+        AndNot "andnot" Same(Bool, 2), "`a` and not `b`.";
+        OrNot "ornot" Same(Bool, 2), "`a` or not `b`.";
+
+        Flag "flag" Test(Int, 1), "`a != 0`, as the instruction that computes `a` reports it.";
+        ActiveOnly "active-only" Same(Bool, 1), "`a`, with the bits of inactive lanes cleared from its mask.";
+        CompareMask "compare-mask" Same(Bool, 1), "`a`, a vector comparison, which clears those bits itself.";
+        LaneMove "lane-move" Signature::Copy, "`a`, a fixed shuffle of lanes, made by an instruction of its own.";
+        LaneOperand "lane-operand" Signature::Copy, "`a`, a fixed shuffle of lanes, made by its reader.";
+    }
 }
 
 impl Op {
+    /// Whether only the back ends use it, so that it must never reach SPIR-V.
+    pub fn is_machine(self) -> bool {
+        self as usize >= Self::PORTABLE.len()
+    }
+
     /// The operation that gives the same result when the first two operands change places.
     pub fn commuted(self) -> Option<Self> {
         use Op::*;
@@ -265,7 +330,7 @@ impl Op {
         match self {
             IAdd | IMul | IAnd | IOr | IXor | IEq | INe | UMin | UMax | SMin | SMax | And | Or | Xor
             | Xnor | FAdd | FMul | FEq | FNe | FUEq | FUNe | FMin | FMax | NMin | NMax | Fma | Dot
-            | Distance => Some(self),
+            | Distance | UMulHigh | SMulHigh | UMul24 | FMulZ => Some(self),
             _ if matches!(self.signature(), Test(_, 2)) => {
                 MIRRORS.iter().find_map(|&(a, b)| (a == self).then_some(b).or((b == self).then_some(a)))
             }

@@ -31,6 +31,12 @@ impl Expr {
         }
     }
 
+    /// Whether an operation that passes a test stands anywhere in this.
+    pub fn mentions(&self, test: impl Fn(Op) -> bool + Copy) -> bool {
+        matches!(*self, Self::Op(op, _) if test(op))
+            || self.operands().iter().any(|operand| operand.mentions(test))
+    }
+
     /// Whether `wanted` stands anywhere in this.
     pub fn contains(&self, wanted: &Expr) -> bool {
         self == wanted || self.operands().iter().any(|operand| operand.contains(wanted))

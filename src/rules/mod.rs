@@ -40,6 +40,8 @@ pub struct Rule {
     pub is_ordered: bool,
     /// The targets that it is for; empty means all.
     pub targets: Vec<Target>,
+    /// Whether it selects a back end's instructions, and so takes no part in making SPIR-V.
+    pub selects: bool,
     /// What it should rewrite, and what it should leave alone.
     pub examples: Vec<Example>,
     pub(crate) pattern: pattern::Pattern,

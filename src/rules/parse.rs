@@ -7,8 +7,9 @@ use crate::ir::{Flags, Op, Shape};
 use symbolic_expressions::Sexp;
 
 const SHAPE: &str = "expected `(rule NAME PATTERN REPLACEMENT OPTIONS..)`";
-const OPTIONS: [&str; 9] =
-    [":if", ":float", ":target", ":replace", ":one-way", ":ordered", ":both", ":example", ":not-on"];
+const OPTIONS: [&str; 10] = [
+    ":if", ":float", ":target", ":select", ":replace", ":one-way", ":ordered", ":both", ":example", ":not-on",
+];
 
 /// The rule in a form, and its reverse if it is marked `:both`.
 pub fn rules(form: &Sexp) -> Result<(Rule, Option<Rule>), Fault<'_>> {
@@ -50,6 +51,7 @@ fn rule<'s>(name: String, left: &'s Sexp, right: &'s Sexp, options: &'s [Sexp]) 
         is_one_way: false,
         is_ordered: false,
         targets: Vec::new(),
+        selects: false,
         examples: Vec::new(),
         pattern: Pattern::default(),
     };
@@ -62,7 +64,8 @@ fn rule<'s>(name: String, left: &'s Sexp, right: &'s Sexp, options: &'s [Sexp]) 
             ":float" => {
                 rule.assumes |= items(value()?).iter().map(permission).collect::<Result<Flags, _>>()?
             }
-            ":target" => {
+            ":target" | ":select" => {
+                rule.selects |= key == ":select";
                 for target in items(value()?) {
                     rule.targets.push(
                         atom(target, "a target")?.parse().map_err(|error| (target, format!("{error}")))?,
@@ -88,6 +91,7 @@ fn rule<'s>(name: String, left: &'s Sexp, right: &'s Sexp, options: &'s [Sexp]) 
     rule.variables = parser.variables.iter().map(|&name| name.to_owned()).collect();
     // A union is symmetric, so it would tell a lie about whatever a relaxed rule leaves out.
     let drops_variable = (0..rule.variables.len()).any(|index| !rule.right.contains(&Expr::Var(index)));
+    rule.selects |= [&rule.left, &rule.right].iter().any(|side| side.mentions(Op::is_machine));
     rule.replaces |= !matches!(rule.right, Expr::Op(..));
     rule.is_one_way |= !rule.assumes.is_empty() && (drops_variable || rule.replaces);
     rule.pattern = Pattern::compile(&rule).ok_or_else(|| (left, "this pattern is too large".to_owned()))?;

@@ -26,8 +26,17 @@ pub const BUILT_IN: &[(&str, &str)] = &built_in![
     "functions",
     "matrices",
     "phis",
-    "operand-order"
+    "operand-order",
+    "gfx1030/floats",
+    "gfx1030/integers",
+    "gfx1030/flags",
+    "gfx1030/lanes"
 ];
+
+/// Whether a built-in file is in a target's folder, where every rule selects instructions.
+fn is_for_back_end(name: &str) -> bool {
+    name.matches('/').count() > 1
+}
 
 /// The rewrites that are written in Rust: the id of each, what it does, and the property test that covers it.
 pub const IN_RUST: &[[&str; 3]] = &[
@@ -83,18 +92,31 @@ pub struct RuleSet {
     by_root: Vec<Vec<Entry>>,
     /// `None` until a built-in cost is changed.
     costs: Option<[Arc<CostTable>; Target::ALL.len()]>,
+    /// The rules that select instructions. The built-in ones are read when they are first needed.
+    selecting: OnceLock<Vec<Rule>>,
+    /// What [`RuleSet::for_selection`] has given for each target.
+    selections: [OnceLock<Arc<RuleSet>>; Target::ALL.len()],
 }
 
 impl RuleSet {
     /// No rules.
     pub fn empty() -> Self {
-        Self { by_root: vec![Vec::new(); Op::ALL.len()], costs: None }
+        Self {
+            by_root: vec![Vec::new(); Op::ALL.len()],
+            costs: None,
+            selecting: Vec::new().into(),
+            selections: Default::default(),
+        }
     }
 
     /// The rules in the project's `rules/` folder, which are compiled in.
     pub fn built_in() -> Self {
-        let mut set = Self::empty();
-        for form in BUILT_IN.iter().flat_map(|(name, text)| Source::new(name, text).trusted_forms()) {
+        let mut set = Self { selecting: OnceLock::new(), ..Self::empty() };
+        for form in BUILT_IN
+            .iter()
+            .filter(|file| !is_for_back_end(file.0))
+            .flat_map(|(name, text)| Source::new(name, text).trusted_forms())
+        {
             let mut words = form.words().skip(2).step_by(2);
             let (name, root) =
                 words.next().zip(words.next().and_then(Op::from_name)).expect("a well-formed rule");
@@ -130,7 +152,42 @@ impl RuleSet {
         for entries in &mut self.by_root {
             entries.retain(|entry| !families(entry.name()).any(|name| names.contains(name)));
         }
-        rules.into_iter().for_each(|rule| self.push(rule));
+        let (selecting, others): (Vec<Rule>, _) = rules.into_iter().partition(|rule| rule.selects);
+        others.into_iter().for_each(|rule| self.push(rule));
+        self.change_selecting(|known| {
+            known.retain(|rule| !families(&rule.name).any(|name| names.contains(name)));
+            known.extend(selecting);
+        });
+    }
+
+    fn selecting(&self) -> &[Rule] {
+        self.selecting.get_or_init(|| {
+            let files = BUILT_IN.iter().filter(|file| is_for_back_end(file.0));
+            let forms = files.flat_map(|(name, text)| Source::new(name, text).trusted_forms());
+            forms.map(|form| read_trusted(&form).0).collect()
+        })
+    }
+
+    fn change_selecting<T>(&mut self, change: impl FnOnce(&mut Vec<Rule>) -> T) -> T {
+        self.selecting();
+        self.selections = Default::default();
+        change(self.selecting.get_mut().expect("they have just been read"))
+    }
+
+    /// What a back end runs: its own rules, after the simplifications that make only operations it has.
+    pub(crate) fn for_selection(&self, target: Target, has: fn(Op) -> bool) -> &RuleSet {
+        self.selections[target as usize].get_or_init(|| {
+            let simplifying = Op::ALL
+                .iter()
+                .filter(|&&op| has(op))
+                .flat_map(|&op| self.rooted_at(op))
+                .filter(|rule| rule.replaces);
+            let is_usable =
+                |rule: &&Rule| ![&rule.left, &rule.right].iter().any(|side| side.mentions(|op| !has(op)));
+            let mut set = Self::empty();
+            simplifying.filter(is_usable).chain(self.selecting()).for_each(|rule| set.push(rule.clone()));
+            Arc::new(set)
+        })
     }
 
     fn push(&mut self, rule: Rule) {
@@ -161,10 +218,14 @@ impl RuleSet {
     /// Removes the rule with this name, or all the variants of this id. Says whether there were any.
     pub fn remove(&mut self, name: &str) -> bool {
         let is_named = |entry: &mut Entry| families(entry.name()).any(|family| family == name);
-        self.by_root.iter_mut().map(|entries| entries.extract_if(.., is_named).count()).sum::<usize>() > 0
+        let is_selected = |rule: &mut Rule| families(&rule.name).any(|family| family == name);
+        let selecting = self.change_selecting(|rules| rules.extract_if(.., is_selected).count());
+        self.by_root.iter_mut().map(|entries| entries.extract_if(.., is_named).count()).sum::<usize>()
+            + selecting
+            > 0
     }
 
-    /// Every rule, grouped by root operation.
+    /// Every rule that shapes SPIR-V, grouped by root operation.
     pub fn iter(&self) -> impl Iterator<Item = &Rule> {
         self.by_root.iter().flatten().map(Entry::rule)
     }
@@ -185,7 +246,9 @@ mod tests {
         for (name, text) in BUILT_IN {
             checked.add(name, text).unwrap_or_else(|error| panic!("{error}"));
         }
-        let describe = |set: &RuleSet| set.iter().map(|rule| format!("{rule:?}")).collect::<Vec<_>>();
+        let describe = |set: &RuleSet| {
+            set.iter().chain(set.selecting()).map(|rule| format!("{rule:?}")).collect::<Vec<_>>()
+        };
         assert_eq!(describe(&checked), describe(&RuleSet::built_in()));
     }
 }

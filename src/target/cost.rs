@@ -75,6 +75,8 @@ pub struct CostModel {
     /// Set if the code works on four lanes at once.
     vec4_move: Option<Cost>,
     expansions: HashMap<Operation, Cost>,
+    /// The code is a back end's, in which each operation is one instruction unless the table says otherwise.
+    pub is_selecting: bool,
 }
 
 impl CostModel {
@@ -88,6 +90,18 @@ impl CostModel {
             vec4_move: table.vec4_move.filter(|_| handles_vertices),
             table,
             expansions: HashMap::new(),
+            is_selecting: false,
+        }
+    }
+
+    /// The costs of a back end's own instructions.
+    pub fn for_selection(table: Arc<CostTable>, target: Target) -> Self {
+        Self {
+            tuning: Tuning::of(target),
+            vec4_move: None,
+            table,
+            expansions: HashMap::new(),
+            is_selecting: true,
         }
     }
 
@@ -115,6 +129,7 @@ impl CostModel {
             && operands.iter().all(|(_, known)| known.constant == 0 && !known.is_splat);
         match op {
             _ if op.is_move() && !matches!(op, Op::Select | Op::GetLane | Op::SetLane) => 0,
+            _ if self.is_selecting => self.table.lane(op).unwrap_or(INSTRUCTION),
             _ if is_plain && op != Op::FDiv => {
                 self.table.lane(op).unwrap_or(INSTRUCTION) * Cost::from(live.count_ones())
             }

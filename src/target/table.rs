@@ -48,20 +48,25 @@ impl CostTable {
                 Target::Hsw => include_str!("../../rules/hsw/table.costs"),
                 Target::Bdw => include_str!("../../rules/bdw/table.costs"),
             };
-            let mut table = Self {
-                lanes: vec![None; Op::ALL.len()],
-                saturate: 0,
-                fused_multiply: 0,
-                effect: INSTRUCTION,
-                uniform_integer: INSTRUCTION,
-                wide: INSTRUCTION,
-                vec4_move: None,
-            };
-            for form in Source::new(target.name(), text).trusted_forms().skip(1) {
-                form.read(|form| table.read(form)).unwrap_or_else(|error| panic!("{error}"));
-            }
-            Arc::new(table)
+            Arc::new(Self::built_in(target.name(), text))
         })
+    }
+
+    /// Reads a file that is compiled in, whose first form names its target.
+    pub fn built_in(name: &'static str, text: &'static str) -> Self {
+        let mut table = Self {
+            lanes: vec![None; Op::ALL.len()],
+            saturate: 0,
+            fused_multiply: 0,
+            effect: INSTRUCTION,
+            uniform_integer: INSTRUCTION,
+            wide: INSTRUCTION,
+            vec4_move: None,
+        };
+        for form in Source::new(name, text).trusted_forms().skip(1) {
+            form.read(|form| table.read(form)).unwrap_or_else(|error| panic!("{error}"));
+        }
+        table
     }
 
     /// Applies a file to the table of each of [`Target::ALL`], or of those that its `target` forms select.
@@ -109,9 +114,12 @@ impl CostTable {
                 "64-bit-factor" => self.wide = cost,
                 "vec4-move" => self.vec4_move = Some(cost),
                 other => {
-                    let op = Op::from_name(other).filter(|op| op.is_lanewise());
+                    let op = Op::from_name(other).filter(|op| op.is_lanewise() || op.is_machine());
                     let op = op.ok_or_else(|| {
-                        let known = Op::ALL.iter().filter(|op| op.is_lanewise()).map(|op| op.name());
+                        let known = Op::ALL
+                            .iter()
+                            .filter(|op| op.is_lanewise() || op.is_machine())
+                            .map(|op| op.name());
                         let hint = suggestion(other, known.chain(SETTINGS))
                             .map_or(String::new(), |hint| format!("; {hint}"));
                         (name, format!("`{other}` is no operation that works lane by lane{hint}"))

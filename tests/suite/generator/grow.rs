@@ -253,7 +253,7 @@ impl Grower<'_> {
 
     fn operation(&mut self, shape: Shape, depth: usize) -> Expr {
         loop {
-            let choices = self.pick(&[COMMON, Op::ALL]);
+            let choices = self.pick(&[COMMON, Op::PORTABLE]);
             let op = self.pick(choices);
             if let Some((shapes, indices)) = self.operands(op, shape).filter(|_| !op.is_phi()) {
                 return apply(

@@ -224,7 +224,7 @@ fn programs_use_every_operation() {
     ];
     // The reader turns the SPIR-V for a splat into a construct.
     let wanted =
-        Op::ALL.iter().filter(|&&op| op != Op::Splat && !op.is_phi()).map(|op| op.name()).chain(others);
+        Op::PORTABLE.iter().filter(|&&op| op != Op::Splat && !op.is_phi()).map(|op| op.name()).chain(others);
     assert_eq!(wanted.filter(|word| !words.contains(word)).collect::<Vec<_>>(), [""; 0]);
 }
 

@@ -1,0 +1,86 @@
+//! `shaderegg compile`.
+
+use super::batch::{self, Batch, Record};
+use super::files;
+use super::options::Options;
+use anyhow::{Context, Result, ensure};
+use shaderegg::amd::isa::WaveSize;
+use shaderegg::{CompileOptions, Target};
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    batch: Batch,
+    /// The hardware to compile for: gfx1030
+    #[arg(long, value_name = "T")]
+    target: Target,
+    #[command(flatten)]
+    machine: MachineOptions,
+    #[command(flatten)]
+    options: Options,
+    /// Write a JSON line for each module: instructions, registers, spills, and the rules applied
+    #[arg(long, value_name = "FILE")]
+    stats: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Wave {
+    #[value(name = "32")]
+    Narrow,
+    #[default]
+    #[value(name = "64")]
+    Wide,
+}
+
+/// The options that shape machine code.
+#[derive(clap::Args)]
+pub struct MachineOptions {
+    /// The entry point, if there are several
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
+    /// The lanes of a wave, on gfx1030
+    #[arg(long, value_enum, default_value_t)]
+    wave: Wave,
+    /// Use at most this many scalar registers, and spill the rest
+    #[arg(long, value_name = "N")]
+    scalar_registers: Option<u16>,
+    /// Use at most this many vector registers, and spill the rest
+    #[arg(long, value_name = "N")]
+    vector_registers: Option<u16>,
+}
+
+impl MachineOptions {
+    pub fn get(&self) -> CompileOptions {
+        CompileOptions {
+            entry: self.entry.clone(),
+            wave: if let Wave::Narrow = self.wave { WaveSize::Wave32 } else { WaveSize::Wave64 },
+            scalar_registers: self.scalar_registers,
+            vector_registers: self.vector_registers,
+        }
+    }
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    ensure!(
+        arguments.target == Target::Gfx1030,
+        "cannot compile for the target {}: use gfx1030",
+        arguments.target
+    );
+    let (optimizer, options) = (arguments.options.optimizer(arguments.target)?, arguments.machine.get());
+    let compile = |input: &Path, output: &Path| {
+        let file = input.display().to_string();
+        let _span = tracing::info_span!("module", file).entered();
+        let [text, description] = ["s", "json"].map(|extension| output.with_extension(extension));
+        ensure!(output != text && output != description, "{}: name the output *.bin", output.display());
+        let code =
+            optimizer.compile(files::read_module_or_text(input)?, &options).with_context(|| file.clone())?;
+        files::write(&text, code.assembly().as_bytes())?;
+        files::write(&description, (serde_json::to_string_pretty(code.description())? + "\n").as_bytes())?;
+        files::write(output, &code.bytes())?;
+        Ok(arguments.stats.is_some().then(|| Record { file, stats: code.stats().clone() }))
+    };
+    arguments
+        .batch
+        .run("compiled", "bin", compile, |records| batch::write_records(arguments.stats.as_deref(), records))
+}

@@ -1,0 +1,178 @@
+//! Machine code, and how to ask for it.
+
+use crate::amd::abi::Description;
+use crate::amd::isa::{self, Instruction, WaveSize};
+use crate::cfg::specialize::{self, Others};
+use crate::ir::{EntryPoint, spv};
+use crate::stats::Applied;
+use crate::{Error, Module, Optimizer, Target, amd, pipeline};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// What to compile, and how.
+#[derive(Clone, Debug, Default)]
+pub struct CompileOptions {
+    /// The entry point, if there are several. Two that share a name are told apart as in `main:Vertex`.
+    pub entry: Option<String>,
+    /// The wave size.
+    pub wave: WaveSize,
+    /// Use at most so many scalar registers, and spill the rest.
+    pub scalar_registers: Option<u16>,
+    /// Use at most so many vector registers, and spill the rest.
+    pub vector_registers: Option<u16>,
+}
+
+/// Figures on a program.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MachineStats {
+    /// How many instructions it has.
+    pub instructions: usize,
+    /// How many bytes they take.
+    pub code_bytes: usize,
+    /// The general scalar registers that it uses.
+    pub sgprs: u16,
+    /// The vector registers that it uses.
+    pub vgprs: u16,
+    /// How many scalar registers are kept in lanes of vector ones.
+    pub spilled_sgprs: u32,
+    /// How many vector registers are kept in scratch memory.
+    pub spilled_vgprs: u32,
+    /// How many waves one SIMD can hold.
+    pub occupancy: u32,
+    /// An estimate of the cycles that one wave takes.
+    pub cycles: u64,
+    /// How often each rule or pass shaped it.
+    pub applied: BTreeMap<String, u32>,
+}
+
+/// A complete program for one entry point.
+#[derive(Clone, Debug)]
+pub struct MachineCode {
+    instructions: Vec<Instruction>,
+    words: Vec<u32>,
+    description: Description,
+    lowered: Module,
+    stats: MachineStats,
+}
+
+impl MachineCode {
+    /// The instructions.
+    pub fn instructions(&self) -> &[Instruction] {
+        &self.instructions
+    }
+
+    /// The encoded instructions.
+    pub fn words(&self) -> &[u32] {
+        &self.words
+    }
+
+    /// The same as they lie in memory.
+    pub fn bytes(&self) -> Vec<u8> {
+        self.words.iter().flat_map(|word| word.to_le_bytes()).collect()
+    }
+
+    /// Text that `llvm-mc` assembles to those bytes.
+    pub fn assembly(&self) -> String {
+        isa::assembly(&self.instructions, self.description.wave)
+    }
+
+    /// What a launcher must know: registers, inputs, outputs and constant data.
+    pub fn description(&self) -> &Description {
+        &self.description
+    }
+
+    /// A module of one entry point, on which the interpreter gives the same bits as the code does.
+    pub fn lowered(&self) -> &Module {
+        &self.lowered
+    }
+
+    /// Figures on the program.
+    pub fn stats(&self) -> &MachineStats {
+        &self.stats
+    }
+}
+
+impl Module {
+    /// The index of the entry point with this name, or of the only one.
+    pub fn entry_point(&self, wanted: Option<&str>) -> Result<usize, Error> {
+        // Entry points of different stages may share a name.
+        let label = |entry: &EntryPoint| match self
+            .entry_points
+            .iter()
+            .filter(|other| other.name == entry.name)
+            .count()
+        {
+            1 => entry.name.clone(),
+            _ => format!("{}:{:?}", entry.name, entry.stage),
+        };
+        let labels: Vec<String> = self.entry_points.iter().map(label).collect();
+        match (wanted, labels.len()) {
+            (_, 0) => Err("there is no entry point".to_owned()),
+            (None, 1) => Ok(0),
+            (None, _) => Err(format!("choose an entry point with --entry: {}", labels.join(", "))),
+            (Some(wanted), _) => (labels.iter().position(|label| label == wanted)).ok_or_else(|| {
+                format!("no entry point is named `{wanted}`; choose from {}", labels.join(", "))
+            }),
+        }
+        .map_err(Error::EntryPoint)
+    }
+}
+
+impl Optimizer {
+    /// Optimises one entry point and compiles it. Open specialisation constants take their defaults.
+    pub fn compile(&self, module: Module, options: &CompileOptions) -> Result<MachineCode, Error> {
+        self.compile_from(module, options, None)
+    }
+
+    /// `optimized` is what the optimiser has done to the module, if it has run already.
+    pub(crate) fn compile_from(
+        &self,
+        mut module: Module,
+        options: &CompileOptions,
+        optimized: Option<&Applied>,
+    ) -> Result<MachineCode, Error> {
+        let _span = tracing::info_span!("compile").entered();
+        if let Some(verbatim) = &module.verbatim {
+            return Err(Error::Unsupported(format!("this module, because {}", verbatim.reason)));
+        } else if self.target != Target::Gfx1030 {
+            return Err(Error::Unsupported(format!("for the target {}: use gfx1030", self.target)));
+        }
+        module.entry_points =
+            vec![module.entry_points.swap_remove(module.entry_point(options.entry.as_deref())?)];
+        let is_open = |global: &crate::ir::Global| global.decoration(spv::Decoration::SpecId).is_some();
+        let has_constants = module.declarations.globals.values().any(is_open);
+        // A program has no calls.
+        let has_calls = module.live_functions().len() > 1;
+        module
+            .functions
+            .values_mut()
+            .for_each(|function| function.control -= spv::FunctionControl::DONT_INLINE);
+        crate::with_deep_stack(|| {
+            let mut applied = optimized.cloned().unwrap_or_else(|| self.nothing_applied());
+            if optimized.is_none() || has_constants || has_calls {
+                applied.add(
+                    "specialize",
+                    specialize::freeze(&mut module, &self.specialization, Others::TakeDefaults)?,
+                );
+                pipeline::run(&mut module, self, &mut applied)?;
+            }
+            let amd::compile::Program { instructions, description, lowered, spilled } =
+                amd::compile::run(&module, 0, self, options, &mut applied)?;
+            let words = isa::encode(&instructions, options.wave)
+                .map_err(|illegal| Error::Internal(illegal.to_string()))?;
+            let stats = MachineStats {
+                instructions: instructions.len(),
+                code_bytes: 4 * words.len(),
+                sgprs: description.sgprs,
+                vgprs: description.vgprs,
+                spilled_sgprs: spilled[0],
+                spilled_vgprs: spilled[1],
+                occupancy: amd::estimate::occupancy(&description),
+                cycles: amd::estimate::cycles(&instructions, options.wave),
+                applied: applied.counts.into_iter().collect(),
+            };
+            Ok(MachineCode { instructions, words, description, lowered, stats })
+        })
+    }
+}
