@@ -197,7 +197,7 @@ impl<'a> Emitter<'a> {
         };
         let has_op_sel = opcode.has(Traits::OP_SEL) || opcode.is_mixed_precision();
         let is_sdwa = !has_op_sel && inputs.iter().any(|own| own.part != Select::Dword);
-        self.legalise(opcode, &mut inputs, !is_sdwa);
+        self.legalise(opcode, &mut inputs, !is_sdwa && !opcode.is_mixed_precision());
         let sources: SmallVec<[Place; 3]> = inputs.iter().map(|own| own.source).collect();
         let instruction = &mut self.emit(opcode, dst, &sources).instruction;
         let (neg, abs) = (bits(&inputs, |own| own.neg), bits(&inputs, |own| own.abs));
