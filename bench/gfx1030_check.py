@@ -22,7 +22,7 @@ def verdict(status: int, message: str) -> str:
         return "excused" if message else "same"
     if "the interpreter" in message or "the shader did not finish" in message:
         return "skipped"
-    return "unsupported" if "unsupported" in message or "not support" in message else "failed"
+    return "unsupported" if "cannot compile" in message else "failed"
 
 
 def main() -> None:

@@ -20,6 +20,8 @@ pub struct CompileOptions {
     pub scalar_registers: Option<u16>,
     /// Use at most so many vector registers, and spill the rest.
     pub vector_registers: Option<u16>,
+    /// Check the register allocation, which takes longer than making it.
+    pub check_allocation: bool,
 }
 
 /// Figures on a program.

@@ -57,6 +57,7 @@ impl MachineOptions {
             wave: if let Wave::Narrow = self.wave { WaveSize::Wave32 } else { WaveSize::Wave64 },
             scalar_registers: self.scalar_registers,
             vector_registers: self.vector_registers,
+            check_allocation: false,
         }
     }
 }

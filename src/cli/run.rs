@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 use shaderegg::amd::emulator::{Schedule, Shader};
 use shaderegg::interp::{self, Inputs, Tolerance, Verdict};
-use shaderegg::{Module, Optimizer, Target};
+use shaderegg::{CompileOptions, Module, Optimizer, Target};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -59,7 +59,8 @@ fn execute(
         bail!("cannot be run: {}", verbatim.reason);
     }
     let entry = module.entry_point(arguments.machine.get().entry.as_deref())?;
-    let exact = matches!(arguments.options.float, Float::Exact);
+    let is_emulated = arguments.target == Some(Target::Gfx1030);
+    let exact = is_emulated || matches!(arguments.options.float, Float::Exact);
     // Vulkan lets an optimiser assume that there are no extreme floats.
     let generate = if arguments.tame || arguments.check && !exact { Inputs::tame } else { Inputs::random };
     let inputs = given.map_or_else(|| generate(module, entry, arguments.seed), Ok)?;
@@ -69,7 +70,7 @@ fn execute(
     let Some(optimizer) = optimizer else {
         return print(&interp::run(module, entry, &inputs)?);
     };
-    if arguments.target == Some(Target::Gfx1030) {
+    if is_emulated {
         return emulate(arguments, &optimizer, module, entry, inputs);
     }
     let optimized = optimizer.run(module.clone())?;
@@ -107,7 +108,8 @@ fn emulate(
     entry: usize,
     inputs: Inputs,
 ) -> Result<()> {
-    let code = optimizer.compile(module.clone(), &arguments.machine.get())?;
+    let options = CompileOptions { check_allocation: arguments.check, ..arguments.machine.get() };
+    let code = optimizer.compile(module.clone(), &options)?;
     let shader = Shader { code: code.words(), description: code.description(), module, entry };
     let inputs = shader.adapt(inputs);
     if !arguments.check {
@@ -117,7 +119,14 @@ fn emulate(
     if let Some(difference) = lowered.verdict.difference {
         bail!("the machine code disagrees with the lowered module: {difference}");
     }
-    conclude(&shader.compare(&inputs, Tolerance::VULKAN)?.verdict, "machine code")
+    // The chip's own division and the like need not treat extreme values as the original does.
+    let is_seeded = arguments.inputs.is_none();
+    let tame = if is_seeded { shader.adapt(Inputs::tame(module, entry, arguments.seed)?) } else { inputs };
+    let original = shader.compare(&tame, Tolerance::VULKAN)?;
+    if [lowered.schedule, original.schedule].contains(&Schedule::LockStep) {
+        eprintln!("note: the waves race on these inputs, so they ran in lock step");
+    }
+    conclude(&original.verdict, "machine code")
 }
 
 fn read_inputs(path: &Path) -> Result<Inputs> {

@@ -5,12 +5,14 @@
 //! registers that are cheapest to keep in memory are spilled, and it all starts again.
 
 mod assign;
+mod check;
 mod coalesce;
 mod code;
 mod liveness;
 mod moves;
 mod spill;
 
+pub use check::check;
 pub use code::{Action, Bank, Block, Code, Inst, Tuple, Wish};
 pub use liveness::Liveness;
 pub use moves::{Move, sequence};

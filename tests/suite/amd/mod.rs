@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod bare;
+mod compiled;
 mod foreign;
 mod isa;
 mod llvm;

@@ -31,7 +31,7 @@ use crate::egraph::Engine;
 use crate::interp::layout::Layout;
 use crate::ir::spv::{self, ExecutionMode};
 use crate::ir::{FloatEnv, Module, Operand, Raw};
-use crate::regalloc::{Allocation, Bank, File};
+use crate::regalloc::{self, Allocation, Bank, Code, File};
 use crate::stats::Applied;
 use crate::target::{CostModel, CostTable};
 use crate::{CompileOptions, Error, FloatPolicy, Optimizer, Target};
@@ -136,7 +136,7 @@ pub fn run(
     let scalar_file =
         File { size: scalars, extra: Reg::VCC.0..Reg::VCC.0 + u16::from(wave.mask_registers()) };
     let mut shares = CONSTANT_SHARES.iter();
-    let (mut emitter, mut allocation) = loop {
+    let (mut emitter, mut allocation, before) = loop {
         let budget = shares.next().map_or(0, |share| u32::from(scalars) * share / 8);
         let (mut emitter, mut allocation) =
             (emit(&survey, &spreads, &live_lanes, wave, budget)?, Allocation::default());
@@ -144,16 +144,24 @@ pub fn run(
             Bank::Scalar => (budget + u32::from(scalars) / 8).min(u32::from(scalars)),
             Bank::Vector => vector_budget(peak, wave).min(u32::from(vectors) * 7 / 8),
         });
+        let before = options.check_allocation.then(|| emitter.code.clone());
         if allocation.try_bank(&emitter.code, Bank::Scalar, &scalar_file) {
-            break (emitter, allocation);
+            break (emitter, allocation, before);
         } else if shares.as_slice().is_empty() {
             allocation.bank(&mut emitter.code, Bank::Scalar, &scalar_file)?;
-            break (emitter, allocation);
+            break (emitter, allocation, before);
         }
     };
     let holders = allocation.slots[Bank::Scalar as usize].count.div_ceil(wave.lanes()) as u16;
     let vector_file = File { size: vectors.min(VGPRS.saturating_sub(holders)), extra: 0..0 };
     allocation.bank(&mut emitter.code, Bank::Vector, &vector_file)?;
+    for (bank, file) in [(Bank::Scalar, &scalar_file), (Bank::Vector, &vector_file)] {
+        let check = |before: &Code<_>| regalloc::check(before, &emitter.code, bank, file, &allocation.places);
+        before
+            .iter()
+            .try_for_each(check)
+            .map_err(|fault| Error::Internal(format!("{bank:?} registers: {fault}")))?;
+    }
     let Emitter { code, labels, frames, applied: folded, .. } = emitter;
     if frames.lds_bytes > LDS_BYTES {
         return Err(Error::TooLarge(format!(
