@@ -59,7 +59,7 @@ pub fn remove_dead<T: Scheduled>(code: &mut Code<T>) {
         }
         is_needed
     };
-    let has_loops = code.blocks.iter().any(|block| block.depth > 0);
+    // A read keeps every write of its unit, even a later one, so one pass backwards may not be enough.
     loop {
         let (mut has_grown, mut is_flag_read) = (false, false);
         for inst in code.blocks.iter().rev().flat_map(|block| block.insts.iter().rev()) {
@@ -72,7 +72,7 @@ pub fn remove_dead<T: Scheduled>(code: &mut Code<T>) {
                 }
             }
         }
-        if !(has_grown && has_loops) {
+        if !has_grown {
             break;
         }
     }
