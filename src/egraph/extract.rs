@@ -8,7 +8,7 @@ use super::graph::Graph;
 use super::lift::Lifted;
 use super::node::Head;
 use crate::ir::{LaneMask, Op, Type, lanes_of};
-use crate::target::{Cost, CostModel, Operation};
+use crate::target::{Cost, CostModel, INSTRUCTION, Operation};
 use egg::Id;
 use smallvec::SmallVec;
 
@@ -128,9 +128,13 @@ impl<'s, 'a, 'c, 'r> Search<'s, 'a, 'c, 'r> {
         {
             return 0;
         }
+        // A saturate is a bit on the instruction that computes its operand, and a leaf has none.
+        let needs_move = op == Op::FClamp && facts[usize::from(operands[0])].heads == 0;
         let operand = |&id: &Id| Some((facts[usize::from(id)].ty.shape()?, facts[usize::from(id)].lanes));
         let Some(operands) = operands.iter().map(operand).collect() else { return 0 };
-        self.model.cost(Operation { op, result, operands, live, is_uniform: own.is_uniform })
+        let operation = Operation { op, result, operands, live, is_uniform: own.is_uniform };
+        let least = if needs_move { INSTRUCTION } else { 0 };
+        self.model.cost(operation).max(least)
     }
 
     fn cost(&mut self, way: &Candidate, live: LaneMask) -> Cost {

@@ -48,6 +48,14 @@ struct Instance {
     region: Time,
 }
 
+/// The ways into a join.
+#[derive(Clone, Copy)]
+struct TwoEdges<'f> {
+    /// What chooses between the arms of an `if`; a loop has none.
+    condition: Option<Value>,
+    inputs: [&'f [Value]; 2],
+}
+
 struct Lifter<'l, 'a, 'c, 'r> {
     graph: &'l mut Graph<'a, 'c, 'r>,
     function: &'l Function,
@@ -140,18 +148,13 @@ impl Lifter<'_, '_, '_, '_> {
         }
     }
 
-    /// Starts a join. If it has two `edges`, its phis are nodes of `op` that choose by `selector`.
-    fn define_phis(
-        &mut self,
-        id: ConstructId,
-        phis: &[Value],
-        edges: Option<(Op, Option<Value>, [&[Value]; 2])>,
-    ) {
+    /// Starts a join. If it has two edges, its phis are nodes; otherwise they are leaves.
+    fn define_phis(&mut self, id: ConstructId, phis: &[Value], edges: Option<TwoEdges>) {
         self.region = self.tick();
         let (anchor, scope) = (self.region, self.scope);
         for (at, &phi) in phis.iter().enumerate().filter(|&(_, &phi)| scope.lifts(phi)) {
             let inst = &self.function[phi];
-            let Some((op, selector, edges)) =
+            let Some(TwoEdges { condition, inputs }) =
                 edges.filter(|_| inst.ty.shape().is_some() && !inst.flags.contains(Flags::NONUNIFORM))
             else {
                 self.leaf(phi, anchor, false);
@@ -160,13 +163,13 @@ impl Lifter<'_, '_, '_, '_> {
             let opaque = |graph: &mut Graph, head: Head, ty: Type| {
                 graph.egraph.add(Node { anchor, ..Node::new(head, ty, &[]) })
             };
-            let selector = match selector {
-                Some(condition) => self.class(condition),
-                None => opaque(self.graph, Head::FirstTrip, Type::BOOL),
+            let (op, selector) = match condition {
+                Some(condition) => (Op::IfPhi, self.class(condition)),
+                None => (Op::LoopPhi, opaque(self.graph, Head::FirstTrip, Type::BOOL)),
             };
             self.graph.conditions.insert(anchor, selector);
             self.lifted.joins.insert(anchor, id);
-            let [first, second] = [0, 1].map(|side: u8| match edges[usize::from(side)][at] {
+            let [first, second] = [0, 1].map(|side: u8| match inputs[usize::from(side)][at] {
                 input if matches!(self.function[input].kind, Kind::Const(_)) => self.class(input),
                 _ => opaque(self.graph, Head::Edge { phi, side }, inst.ty),
             });
@@ -186,8 +189,10 @@ impl Lifter<'_, '_, '_, '_> {
         branch.arms.iter().for_each(|arm| self.block(arm, &branch.results, within));
         let is_if = self.function[branch.selector].ty == Type::BOOL
             && branch.arms.iter().all(|arm| arm.exit.kind == ExitKind::Yield);
-        let edges = is_if
-            .then(|| (Op::IfPhi, Some(branch.selector), [0, 1].map(|side| &branch.arms[side].exit.args[..])));
+        let edges = is_if.then(|| TwoEdges {
+            condition: Some(branch.selector),
+            inputs: [0, 1].map(|side| &branch.arms[side].exit.args[..]),
+        });
         self.define_phis(id, &branch.results, edges);
     }
 
@@ -198,7 +203,8 @@ impl Lifter<'_, '_, '_, '_> {
         self.define_phis(
             id,
             &repeat.params,
-            is_simple.then_some((Op::LoopPhi, None, [&repeat.inits[..], &repeat.body.exit.args])),
+            is_simple
+                .then_some(TwoEdges { condition: None, inputs: [&repeat.inits, &repeat.body.exit.args] }),
         );
         let declarations = &*self.graph.egraph.analysis.context.declarations;
         for (counter, low, high) in if is_simple {
