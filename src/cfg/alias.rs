@@ -43,7 +43,7 @@ fn is_marked(function: &Function, declarations: &Declarations, root: Value, want
 }
 
 /// Whether accesses through `pointer` may be neither dropped nor combined.
-pub fn is_volatile(function: &Function, declarations: &Declarations, pointer: Value) -> bool {
+fn is_volatile(function: &Function, declarations: &Declarations, pointer: Value) -> bool {
     let root = function.pointer_root(pointer);
     let is_declaration = matches!(function[root].kind, Kind::Global(_) | Kind::Variable | Kind::Param);
     match declarations.pointee(function[root].ty) {
@@ -52,6 +52,14 @@ pub fn is_volatile(function: &Function, declarations: &Declarations, pointer: Va
         Some((storage, _)) if !is_declaration && storage != StorageClass::PhysicalStorageBuffer => true,
         Some(_) => is_marked(function, declarations, root, &[Decoration::Volatile]),
     }
+}
+
+/// Whether a read through a pointer, or of an image, may be waiting for another invocation's write.
+pub fn is_watched(function: &Function, declarations: &Declarations, source: Value) -> bool {
+    let is_image = declarations.is_handle(function[source].ty) && function[source].kind == Kind::Load;
+    let root = function.pointer_root(if is_image { function[source].args[0] } else { source });
+    is_volatile(function, declarations, root)
+        || is_marked(function, declarations, root, &[Decoration::Volatile, Decoration::Coherent])
 }
 
 /// Whether every load through `pointer` gives the same value throughout an invocation.
@@ -89,9 +97,7 @@ impl Place {
     /// Whether nothing but this invocation's own instructions can change or watch the memory between two
     /// barriers.
     pub fn is_quiet(&self, function: &Function, declarations: &Declarations) -> bool {
-        self.storage != StorageClass::Input
-            && !is_volatile(function, declarations, self.root)
-            && !is_marked(function, declarations, self.root, &[Decoration::Coherent])
+        self.storage != StorageClass::Input && !is_watched(function, declarations, self.root)
     }
 
     /// The indices that lead from here to `inner`, if that is this place or inside it.
@@ -146,7 +152,7 @@ impl Place {
             Kind::Intrinsic(id) => match declarations.intrinsics[id].effect {
                 Effect::None | Effect::Lanes => false,
                 // A texel buffer may be a view of any buffer.
-                Effect::Read => self.is_buffer(),
+                Effect::Read => self.is_buffer() || takes_pointer(),
                 Effect::Shared => !is_private || takes_pointer(),
                 Effect::Unknown => true,
             },

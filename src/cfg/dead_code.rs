@@ -98,6 +98,11 @@ impl Marker<'_> {
         let function = self.function;
         for &value in &self.flow.instructions {
             let inst = &function[value];
+            let is_watched = || {
+                inst.args
+                    .first()
+                    .is_some_and(|&source| super::alias::is_watched(function, self.declarations, source))
+            };
             let has_effect = match inst.kind {
                 Kind::Store => {
                     let root = function.pointer_root(inst.args[0]);
@@ -108,8 +113,11 @@ impl Marker<'_> {
                     }
                     !is_local
                 }
-                Kind::Load => super::alias::is_volatile(function, self.declarations, inst.args[0]),
-                Kind::Intrinsic(id) => self.declarations.intrinsics[id].effect >= Effect::Shared,
+                Kind::Load => is_watched(),
+                Kind::Intrinsic(id) => match self.declarations.intrinsics[id].effect {
+                    Effect::Read => is_watched(),
+                    effect => effect >= Effect::Shared,
+                },
                 Kind::Call(_) => true,
                 _ => false,
             };

@@ -48,9 +48,7 @@ fn choose(module: &Module, order: &[FuncId]) -> EntitySet<FuncId> {
     callees.iter().flatten().for_each(|&callee| calls[callee] += 1);
     // Each early return may nest what follows it one level deeper.
     let own_depth = |id: FuncId| {
-        let (body, mut returns) = (&module.functions[id].body, 0);
-        body.for_each_block(&mut |block| returns += usize::from(block.exit.kind == ExitKind::Return));
-        body.depth() + returns.saturating_sub(1)
+        module.functions[id].body.depth() + count_returns(&module.functions[id]).saturating_sub(1)
     };
     let depths: Vec<usize> = order.iter().map(|&id| own_depth(id)).collect();
     let room = MAX_NESTING.saturating_sub(depths.iter().copied().max().unwrap_or(0));
@@ -63,7 +61,9 @@ fn choose(module: &Module, order: &[FuncId]) -> EntitySet<FuncId> {
         let depth = depth + callees.iter().map(|&callee| expanded[callee].1).max().unwrap_or(0);
         let is_entry = module.entry_points.iter().any(|entry| entry.function == id);
         let left = budget.checked_sub(size.saturating_mul(calls[id].saturating_sub(1)));
-        if let Some(left) = left.filter(|_| !is_entry && depth <= room && may_inline(function)) {
+        if let Some(left) =
+            left.filter(|_| !is_entry && depth <= room && may_inline(function, &module.declarations))
+        {
             (budget, expanded[id]) = (left, (size, depth));
             inlined.insert(id);
         }
@@ -71,7 +71,19 @@ fn choose(module: &Module, order: &[FuncId]) -> EntitySet<FuncId> {
     inlined
 }
 
-fn may_inline(function: &Function) -> bool {
+fn count_returns(function: &Function) -> usize {
+    let mut returns = 0;
+    function.body.for_each_block(&mut |block| returns += usize::from(block.exit.kind == ExitKind::Return));
+    returns
+}
+
+fn may_inline(function: &Function, declarations: &Declarations) -> bool {
+    // Early returns meet in a phi, which cannot hold an image.
+    if declarations.is_handle(function.result)
+        && count_returns(function) > usize::from(function.body.exit.kind == ExitKind::Return)
+    {
+        return false;
+    }
     // These say more of a parameter than its argument need say.
     let is_shared = |(param, _): &(Value, Type)| {
         let mut decorations =
@@ -85,9 +97,7 @@ fn may_inline(function: &Function) -> bool {
 
 /// Leaves a function with no return but the one at its end.
 pub fn unify_returns(function: &mut Function, declarations: &mut Declarations) {
-    let mut returns = 0;
-    function.body.for_each_block(&mut |block| returns += usize::from(block.exit.kind == ExitKind::Return));
-    if returns == usize::from(function.body.exit.kind == ExitKind::Return) {
+    if count_returns(function) == usize::from(function.body.exit.kind == ExitKind::Return) {
         return;
     }
     let (mut body, ty) = (std::mem::take(&mut function.body), function.result);

@@ -134,14 +134,16 @@ impl Split {
             annotations = Some(&global.annotations);
         }
         let root = self.add_part(declarations, ty, flags);
-        self.parts[root].needs_memory =
+        self.parts[root].needs_memory |=
             annotations.is_some_and(|all| decoration(all, None, spv::Decoration::Volatile).is_some());
         self.roots.push((variable, root));
         self.set_path(variable, Path { root, indices: Args::new() });
     }
 
     fn add_part(&mut self, declarations: &Declarations, ty: Type, flags: Flags) -> PartId {
-        let part = self.parts.push(Part { ty, flags, members: Vec::new(), needs_memory: false });
+        // Few modules may choose between logical pointers with a phi.
+        let needs_memory = declarations.pointee(ty).is_some() && !super::walk::may_be_phi(ty, declarations);
+        let part = self.parts.push(Part { ty, flags, members: Vec::new(), needs_memory });
         if matches!(declarations.kind(ty), Some(TypeKind::Struct(_))) && self.parts.len() < MAX_EAGER_PARTS {
             crate::deeper(|| self.add_members(declarations, part));
         }

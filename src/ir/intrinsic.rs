@@ -70,6 +70,9 @@ fn glsl(raw: &Raw, declarations: &Declarations) -> Option<spv::GlslStd450Op> {
     }
 }
 
+/// The memory operands that change nothing about what an access does.
+const HINTS: spv::MemoryAccess = spv::MemoryAccess::ALIGNED.union(spv::MemoryAccess::NONTEMPORAL);
+
 fn effect(raw: &Raw, declarations: &Declarations) -> Effect {
     use spv::GlslStd450Op::{Frexp, InterpolateAtCentroid, InterpolateAtOffset, InterpolateAtSample, Modf};
     use spv::Op::*;
@@ -96,6 +99,7 @@ fn effect(raw: &Raw, declarations: &Declarations) -> Effect {
         | ImageQueryLod => image(Effect::Lanes),
         ImageRead | ImageSparseRead => image(Effect::Read),
         ImageWrite | ControlBarrier | MemoryBarrier | DemoteToHelperInvocation => Effect::Shared,
+        Load if raw.literal(1).is_some_and(|mask| mask & !HINTS.bits() == 0) => Effect::Read,
         Load | Store | CopyMemory | AtomicFAddEXT | AtomicFMinEXT | AtomicFMaxEXT => Effect::Shared,
         IsHelperInvocationEXT => Effect::Read,
         ImageSparseSampleExplicitLod

@@ -317,6 +317,7 @@ impl<'m> CodeChecker<'m> {
             types.push(if facts.same_type(ty, inst.ty) { inst.ty } else { ty });
         }
         require(facts.is_sized(inst.ty), "no value has this type")?;
+        require(!types.is_empty(), "it has no operands")?;
         if op == Op::Select {
             self.choosable(inst.ty)?;
         }

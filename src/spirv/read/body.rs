@@ -6,8 +6,8 @@
 use super::structure::{BasicBlock, Scope};
 use super::{Def, Reader, Result};
 use crate::ir::{
-    Block, Builder, Flags, Function, Inst, Kind, Location, LocationId, MAX_NESTING, Op, Raw, Stmt, Type,
-    Value, spv,
+    Block, Builder, Class, Flags, Function, Inst, Intrinsic, Kind, Location, LocationId, MAX_NESTING, Op,
+    Operand, Raw, Scalar, Shape, Stmt, Type, Value, spv,
 };
 use crate::spirv::decode::Instruction;
 use crate::spirv::{Refusal, malformed};
@@ -18,6 +18,8 @@ pub(super) struct Body<'r, 'w> {
     pub reader: &'r mut Reader<'w>,
     pub function: Function,
     pub blocks: Vec<BasicBlock<'w>>,
+    /// The blocks where arms meet that are no merge blocks.
+    pub joins: hashbrown::HashSet<u32>,
     /// The regions that a branch may leave, innermost last.
     pub scopes: Vec<Scope>,
     /// The statements of the IR block that is being filled.
@@ -30,6 +32,8 @@ pub(super) struct Body<'r, 'w> {
     pub defined: Vec<u32>,
     /// The variable that carries each value out of its block.
     escapes: HashMap<Value, Value>,
+    /// For a value of a type that may only be stored, the wider one that leaves its block instead.
+    widened: HashMap<Value, Value>,
     variables: Vec<Stmt>,
 }
 
@@ -42,6 +46,7 @@ pub(super) fn read<'w>(reader: &mut Reader<'w>, instructions: &'w [Instruction<'
         reader,
         function,
         blocks: Vec::new(),
+        joins: hashbrown::HashSet::new(),
         scopes: Vec::new(),
         stmts: Vec::new(),
         location: Location::default(),
@@ -49,6 +54,7 @@ pub(super) fn read<'w>(reader: &mut Reader<'w>, instructions: &'w [Instruction<'
         phis: HashMap::new(),
         defined: Vec::new(),
         escapes: HashMap::new(),
+        widened: HashMap::new(),
         variables: Vec::new(),
     };
     let first_block = instructions.iter().position(|instruction| instruction.opcode == spv::Op::Label);
@@ -56,6 +62,7 @@ pub(super) fn read<'w>(reader: &mut Reader<'w>, instructions: &'w [Instruction<'
         first_block.ok_or_else(|| malformed(format!("the function %{} has no body", header.id)))?;
     body.read_params(header, &instructions[1..first_block])?;
     body.find_blocks(&instructions[first_block..])?;
+    body.find_joins();
     let block = body.read_entry(instructions[first_block].id)?;
     reader.module.functions[id] = body.finish(block)?;
     for instruction in instructions[1..].iter().filter(|instruction| instruction.id != 0) {
@@ -91,9 +98,12 @@ impl Body<'_, '_> {
         if !self.escapes.is_empty() {
             body.for_each_block_mut(&mut |block| {
                 for stmt in std::mem::take(&mut block.stmts) {
+                    let defined = stmt.results().first().copied();
+                    let widened = defined.and_then(|value| self.widened.get(&value).copied());
                     let escape =
-                        stmt.results().first().and_then(|value| Some([*self.escapes.get(value)?, *value]));
+                        widened.or(defined).and_then(|value| Some([*self.escapes.get(&value)?, value]));
                     block.stmts.push(stmt);
+                    block.stmts.extend(widened.map(Stmt::Inst));
                     let store =
                         escape.map(|args| self.function.add(Inst::new(Kind::Store, Type::Void, &args)));
                     block.stmts.extend(store.map(Stmt::Inst));
@@ -143,6 +153,11 @@ impl Body<'_, '_> {
     pub fn typed_value(&mut self, id: u32) -> Result<(Value, Type)> {
         Ok(match self.reader.defs[id as usize] {
             Def::Local { value, ty, in_scope: true } => (value, ty),
+            Def::Local { value, ty: ty @ Type::Num(shape), .. }
+                if !self.reader.has_arithmetic(ty) && !self.function[value].kind.is_free() =>
+            {
+                (self.carry_narrow_here(value, shape), ty)
+            }
             Def::Local { value, ty, in_scope: false } => (self.carry_here(value), ty),
             Def::Const(constant, ty) => (self.function.free_value(Kind::Const(constant), ty), ty),
             Def::Undef(ty) => (self.function.undef(ty), ty),
@@ -162,6 +177,28 @@ impl Body<'_, '_> {
 
     pub fn value(&mut self, id: u32) -> Result<Value> {
         self.typed_value(id).map(|(value, _)| value)
+    }
+
+    /// [`Body::carry_here`] for a value that no variable or phi may hold, which travels at 32 bits.
+    fn carry_narrow_here(&mut self, value: Value, narrow: Shape) -> Value {
+        let wide = narrow.with(Scalar { bits: 32, ..narrow.scalar });
+        let opcode = match narrow.scalar.class {
+            Class::Float => spv::Op::FConvert,
+            Class::Signed => spv::Op::SConvert,
+            _ => spv::Op::UConvert,
+        };
+        let declarations = &mut self.reader.module.declarations;
+        let [widen, restore] = [(narrow, wide), (wide, narrow)].map(|(from, to)| {
+            let raw = Raw { opcode, operands: vec![Operand::Arg(from.into())] };
+            let intrinsic = Intrinsic::new(raw, to.into(), declarations);
+            Kind::Intrinsic(declarations.intrinsics.intern(intrinsic))
+        });
+        let widened = *self
+            .widened
+            .entry(value)
+            .or_insert_with(|| self.function.add(Inst::new(widen, wide.into(), &[value])));
+        let carried = self.carry_here(widened);
+        self.build(|builder| builder.push(restore, narrow.into(), &[carried]))
     }
 
     /// Makes a value of another block available in this one.

@@ -3,7 +3,7 @@
 use super::body::Body;
 use super::{Def, Result};
 use crate::ir::{
-    Args, Intrinsic, Kind, Location, Number, Op, Operand, Raw, Scalar, Type, TypeKind, Value, spv,
+    Args, Constant, Intrinsic, Kind, Location, Number, Op, Operand, Raw, Scalar, Type, TypeKind, Value, spv,
 };
 use crate::spirv::decode::{self, Instruction, Token};
 use crate::spirv::{GLSL_SET, Refusal, debug_info, malformed};
@@ -214,7 +214,8 @@ impl Body<'_, '_> {
             return Ok(None);
         }
         if opcode == CompositeConstruct {
-            return Ok((!self.is_opaque(ty)).then(|| self.construct(ty, &args)));
+            let is_counted = self.reader.module.declarations.member_count(ty).is_some();
+            return Ok(is_counted.then(|| self.construct(ty, &args)));
         }
         let whole = args[args.len() - 1];
         if opcode == VectorShuffle {
@@ -239,6 +240,10 @@ impl Body<'_, '_> {
 
     fn construct(&mut self, ty: Type, parts: &[Value]) -> Value {
         self.build(|builder| {
+            if parts.is_empty() && builder.declarations.member_count(ty) == Some(0) {
+                let empty = builder.declarations.constants.intern(Constant::Aggregate(ty, Vec::new()));
+                return builder.constant(empty);
+            }
             let mut args = Args::new();
             for &part in parts {
                 match (ty, builder.function[part].ty) {

@@ -3,6 +3,7 @@
 mod body;
 mod declarations;
 mod instruction;
+mod joins;
 mod structure;
 
 use super::decode::{self, Instruction, Token};

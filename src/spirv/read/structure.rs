@@ -18,8 +18,9 @@ use smallvec::SmallVec;
 
 pub(super) struct BasicBlock<'w> {
     body: &'w [Instruction<'w>],
-    merge: Option<&'w Instruction<'w>>,
-    terminator: &'w Instruction<'w>,
+    pub label: u32,
+    pub merge: Option<&'w Instruction<'w>>,
+    pub terminator: &'w Instruction<'w>,
     /// For each phi that this block feeds: the phi's block, its variable, and the id to store.
     feeds: Vec<(u32, Value, u32)>,
     is_read: bool,
@@ -73,6 +74,7 @@ impl<'w> Body<'_, 'w> {
             self.reader.defs[label as usize] = Def::Label(self.blocks.len() as u32);
             let (body, merge) = (&run[1..merge_at.unwrap_or(end)], merge_at.map(|at| &run[at]));
             self.blocks.push(BasicBlock {
+                label,
                 body,
                 merge,
                 terminator: &run[end],
@@ -96,7 +98,11 @@ impl<'w> Body<'_, 'w> {
         Ok(())
     }
 
-    fn block(&mut self, label: u32) -> Result<&mut BasicBlock<'w>> {
+    pub(super) fn is_scope(&self, label: u32) -> bool {
+        self.scopes.iter().any(|scope| scope.label == label)
+    }
+
+    pub(super) fn block(&mut self, label: u32) -> Result<&mut BasicBlock<'w>> {
         match self.reader.defs.get(label as usize) {
             Some(&Def::Label(index)) => Ok(&mut self.blocks[index as usize]),
             _ => Err(malformed(format!("%{label} is used as a block, but is not one of this function"))),
@@ -231,15 +237,9 @@ impl<'w> Body<'_, 'w> {
         body.iter().try_for_each(|instruction| self.read_instruction(instruction))?;
         let kind = match (terminator.opcode, terminator.operands, selection) {
             (Op::BranchConditional | Op::Switch, _, Some(merge)) => {
-                let end = merge.operands[0];
-                return self.region(end, |body| {
-                    let mut branch = match terminator.opcode {
-                        Op::Switch => body.read_switch(label, terminator.operands, end)?,
-                        _ => body.read_if(label, terminator.operands, end)?,
-                    };
-                    branch.control = spv::SelectionControl::from_bits_truncate(merge.operands[1]);
-                    body.stmts.push(branch.into());
-                    Ok(Exit::default())
+                return self.region(merge.operands[0], |body| {
+                    let joins = body.joins_within(label)?;
+                    body.read_selection(label, merge, merge.operands[0], &joins)
                 });
             }
             (Op::BranchConditional, &[condition, then, otherwise, ..], None) if then != otherwise => {
@@ -254,6 +254,22 @@ impl<'w> Body<'_, 'w> {
             (opcode, ..) => ExitKind::Terminate(opcode),
         };
         Ok(Next::End(Exit { kind, args: self.values(terminator.operands)? }))
+    }
+
+    /// Reads a branch or switch, and what follows it up to `end`. Each of `joins` ends a region of its own.
+    fn read_selection(&mut self, label: u32, merge: &Instruction, end: u32, joins: &[u32]) -> Result<Exit> {
+        if let [last, earlier @ ..] = joins {
+            let next = self.region(*last, |body| body.read_selection(label, merge, *last, earlier))?;
+            return self.follow(next, end);
+        }
+        let terminator = self.block(label)?.terminator;
+        let mut branch = match terminator.opcode {
+            spv::Op::Switch => self.read_switch(label, terminator.operands, end)?,
+            _ => self.read_if(label, terminator.operands, end)?,
+        };
+        branch.control = spv::SelectionControl::from_bits_truncate(merge.operands[1]);
+        self.stmts.push(branch.into());
+        Ok(Exit::default())
     }
 
     fn read_if(&mut self, label: u32, operands: &[u32], end: u32) -> Result<Branch> {
@@ -274,7 +290,7 @@ impl<'w> Body<'_, 'w> {
         targets: [u32; 2],
         natural: u32,
     ) -> Result<Next> {
-        let leaves = |side: &usize| self.scopes.iter().any(|scope| scope.label == targets[*side]);
+        let leaves = |side: &usize| self.is_scope(targets[*side]);
         let goes_on = |side: &usize| {
             let repeats = |scope: &Scope| scope.label == targets[*side] && scope.exit == ExitKind::Continue;
             targets[*side] == natural || self.scopes.iter().any(repeats)
@@ -307,7 +323,7 @@ impl<'w> Body<'_, 'w> {
             }
             cases[index].values.push(wide_literal(literal, scalar).ok_or_else(misfit)?);
         }
-        index_of.retain(|&target, _| self.scopes.iter().all(|scope| scope.label != target));
+        index_of.retain(|&target, _| !self.is_scope(target));
         let falls_to: Vec<Option<usize>> =
             cases.iter().map(|case| self.fall_through(case.label, &index_of)).collect::<Result<_>>()?;
         let mut is_head = vec![true; cases.len()];
@@ -339,7 +355,7 @@ impl<'w> Body<'_, 'w> {
     fn fall_through(&mut self, start: u32, cases: &HashMap<u32, usize>) -> Result<Option<usize>> {
         let (mut pending, mut seen) = (vec![start], hashbrown::HashSet::new());
         while let Some(label) = pending.pop().filter(|_| cases.len() > 1) {
-            if !seen.insert(label) || self.scopes.iter().any(|scope| scope.label == label) {
+            if !seen.insert(label) || self.is_scope(label) {
                 continue;
             } else if label != start && cases.contains_key(&label) {
                 return Ok(Some(cases[&label]));
