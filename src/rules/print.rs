@@ -33,7 +33,8 @@ impl fmt::Display for Rule {
         } else if !assumes.is_empty() {
             write!(f, " :float ({})", assumes.join(" "))?;
         }
-        self.targets.iter().try_for_each(|target| write!(f, " :target {target}"))?;
+        let option = if self.selects { ":select" } else { ":target" };
+        self.targets.iter().try_for_each(|target| write!(f, " {option} {target}"))?;
         let marks =
             [(self.replaces, ":replace"), (self.is_one_way, ":one-way"), (self.is_ordered, ":ordered")];
         marks.iter().filter(|(is_set, _)| *is_set).try_for_each(|(_, mark)| write!(f, " {mark}"))?;

@@ -38,8 +38,9 @@ pub fn check(rule: &Rule, rules: &RuleSet, solver: Option<&Solver>) -> Vec<Probl
         return vec![certain(format!("is false:\n{values}"))];
     }
     let mut alone = RuleSet::empty();
-    alone.add_untested(vec![rule.clone()]);
-    let checker = Checker { rule, alone, rules };
+    alone.add_untested(vec![Rule { selects: false, ..rule.clone() }]);
+    // Which rules run beside a selecting one is up to its back end.
+    let checker = Checker { rule, alone: &alone, rules: if rule.selects { &alone } else { rules } };
     let mut problems: Vec<_> =
         rule.examples.iter().filter_map(|example| checker.failure(example)).map(certain).collect();
     let witnesses = witnesses(&cases);
@@ -120,7 +121,7 @@ fn needs_facts(expr: &Expr) -> bool {
 
 struct Checker<'c> {
     rule: &'c Rule,
-    alone: RuleSet,
+    alone: &'c RuleSet,
     rules: &'c RuleSet,
 }
 
@@ -147,7 +148,7 @@ impl Checker<'_> {
             }
         };
         let mut sampler = Sampler::new(1);
-        let run = |case: &Case| self.trial(&self.alone, rewrite, case, &sampler.inputs(case));
+        let run = |case: &Case| self.trial(self.alone, rewrite, case, &sampler.inputs(case));
         let firings: Vec<Trial> =
             cases.list.iter().take(EXAMPLE_TYPINGS).filter_map(run).filter(|t| self.has_fired(t)).collect();
         match (fires, firings.is_empty()) {
@@ -166,10 +167,7 @@ impl Checker<'_> {
         let run =
             |rules: &RuleSet, (case, values): &(&Case, Vec<Number>)| self.trial(rules, rule, case, values);
         let pairs = witnesses.iter().filter_map(|witness| {
-            Some((
-                run(&self.alone, witness).filter(|alone| self.has_fired(alone))?,
-                run(self.rules, witness)?,
-            ))
+            Some((run(self.alone, witness).filter(|alone| self.has_fired(alone))?, run(self.rules, witness)?))
         });
         let (alone, together): (Vec<Trial>, Vec<Trial>) = pairs.unzip();
         let others = |trial: &Trial| {

@@ -221,15 +221,17 @@ impl Case {
 
     /// Tries every combination of the values that `choices` gives each lane, if there are at most `limit`.
     fn sweep(&self, limit: usize, choices: impl Fn(Scalar) -> Option<Vec<u64>>) -> Tally {
-        let mut inputs: Vec<Number> =
-            self.inputs.iter().map(|input| Number::splat(lanes_of(input.ty), 0)).collect();
+        // The answers to queries such as `uniform` stay as they are in a draw that meets the conditions.
+        let mut sampler = Sampler::new(0);
+        let witness = (0..1000).map(|_| sampler.inputs(self)).find(|inputs| self.run(inputs, None).is_some());
+        let mut inputs = witness.unwrap_or_else(|| sampler.inputs(self));
         let mut wheels = Vec::new();
         for (at, input) in self.inputs.iter().enumerate() {
             let shape = lanes_of(input.ty);
             let values = match input.role {
-                Role::Bound(..) => continue,
+                Role::Bound(..) | Role::Fact => continue,
                 Role::Index(count) => Some((0..count).collect()),
-                Role::Fact => Some(vec![1]),
+
                 Role::Value => choices(shape.scalar),
             };
             let Some(values) = values else { return Ok(0) };

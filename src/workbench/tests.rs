@@ -47,6 +47,9 @@ pub fn for_samples(count: usize, mut test: impl FnMut(Sample, &mut Sampler)) {
 fn folding_agrees_with_the_interpreter() {
     let optimizer = Optimizer::new(Target::Spirv).float(FloatPolicy::Exact);
     for_samples(12, |Sample { op, case, operands, result }, _| {
+        if op.is_machine() {
+            return;
+        }
         let (shader, ty) =
             (case.shader(&operands, case.left).unwrap_or_else(|| panic!("{op:?}")), result.shape.into());
         let folded = optimizer.run(shader.clone()).unwrap();

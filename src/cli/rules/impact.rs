@@ -81,19 +81,17 @@ fn ratio([without, with]: [f64; 2]) -> f64 {
 
 fn totals(measured: &[Measured]) -> Result<String> {
     let mut text = format!("Estimated instructions in {} shaders\n", measured.len());
-    writeln!(
-        text,
-        "{:<8} {:>11} {:>11} {:>7} {:>7} {:>5}",
-        "target", "without", "with", "ratio", "helped", "hurt"
-    )?;
+    writeln!(text, "target       without        with   ratio geomean  helped  hurt")?;
     for (nth, Impact { target, .. }) in measured[0].1.iter().enumerate() {
         let costs = || measured.iter().map(|(_, impacts)| impacts[nth].costs);
         let sums @ [without, with] = [0, 1].map(|side| costs().map(|costs| costs[side]).sum::<f64>());
         let (helped, hurt) = (costs().filter(|[a, b]| b < a).count(), costs().filter(|[a, b]| b > a).count());
+        // The largest shaders swamp the totals, so each also gets an equal say.
+        let logarithms = costs().map(|costs| ratio(costs).ln()).filter(|logarithm| logarithm.is_finite());
+        let (ratio, mean) = (ratio(sums), (logarithms.sum::<f64>() / measured.len() as f64).exp());
         writeln!(
             text,
-            "{target:<8} {without:>11.1} {with:>11.1} {:>7.4} {helped:>7} {hurt:>5}",
-            ratio(sums)
+            "{target:<8} {without:>11.1} {with:>11.1} {ratio:>7.4} {mean:>7.4} {helped:>7} {hurt:>5}"
         )?;
     }
     Ok(text)

@@ -125,6 +125,22 @@ impl Writer<'_> {
         x.iter().fold(value, |value, bits| format!("(bvxor {value} (bvand {bits} {sign}))"))
     }
 
+    /// Fusing makes no difference if the product is exact, or if nothing is added to it.
+    fn fused(&mut self, scalar: Scalar, x: &[String]) -> Option<String> {
+        let is = |at: usize, value: f64| {
+            format!("(= {} {})", size(scalar, &x[at]), vector(scalar, scalar.nearest(value)))
+        };
+        let is_exact = format!("(or {} {} {} {})", is(0, 0.0), is(0, 1.0), is(1, 0.0), is(1, 1.0));
+        let product = self.float(Op::FMul, scalar, scalar, &x[..2])?;
+        let product = self.define(&product);
+        let sum = self.float(Op::FAdd, scalar, scalar, &[product.clone(), x[2].clone()])?;
+        Some(format!(
+            "(ite {is_exact} {sum} (ite {} {product} {}))",
+            is(2, 0.0),
+            self.unknown(Op::Fma, "", x, scalar)
+        ))
+    }
+
     /// A float is held as its bits, so that moving it or changing its sign needs no theory of floats.
     pub(super) fn float(&mut self, op: Op, from: Scalar, to: Scalar, x: &[String]) -> Option<String> {
         use Op::*;
@@ -148,6 +164,7 @@ impl Writer<'_> {
                     format!("(ite {premise} {result} {otherwise})")
                 })
             }
+            Fma if self.is_abstract && self.has_special_floats => self.fused(to, x)?,
             Fma | Sqrt | FToU | FToS | UToF | SToF | FConvert | Floor | Ceil | Trunc | RoundEven
                 if self.is_abstract =>
             {

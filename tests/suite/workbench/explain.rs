@@ -79,7 +79,7 @@ fn impact_compares_a_corpus_with_and_without_some_rules() {
         let line = output.lines().find(|line| line.starts_with(start) && line.ends_with(end)).expect(&output);
         line.split_whitespace().filter_map(|word| word.parse().ok()).collect()
     };
-    let [without, with, _, helped, hurt] = row("gfx1030", "")[..] else { panic!("{output}") };
+    let [without, with, _, _, helped, hurt] = row("gfx1030", "")[..] else { panic!("{output}") };
     assert!(status == 0 && with < without && (helped, hurt) == (1.0, 0.0), "{output}");
     let [fired, chosen, shaders] = row("", "matrix-chain/column")[..] else { panic!("{output}") };
     assert!(fired >= chosen && chosen >= 1.0 && shaders == 1.0, "{output}");
