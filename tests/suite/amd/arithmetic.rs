@@ -163,7 +163,7 @@ fn scalar(kind: Kind) -> Scalar {
 fn value(scalar: Scalar, seed: u64) -> u64 {
     let bits = bare::bits(seed);
     if scalar.class != Class::Float {
-        let high = if bits % 3 == 0 { 0 } else { u64::from(bare::word(bits)) << 32 };
+        let high = if bits.is_multiple_of(3) { 0 } else { u64::from(bare::word(bits)) << 32 };
         return (high | u64::from(bare::word(seed))) & scalar.mask();
     }
     let (infinity, one, noise) = (scalar.nearest(f64::INFINITY), scalar.nearest(1.0), bare::bits(bits));

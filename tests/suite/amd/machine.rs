@@ -54,7 +54,8 @@ fn each_fault_traps_and_its_repair_does_not() {
 #[test]
 fn lanes_parts_and_modifiers() {
     // The code, and what it leaves in `v1`, which starts as 99, for each lane.
-    let cases: &[(&str, fn(u32) -> u32)] = &[
+    type Meaning = fn(u32) -> u32;
+    let cases: &[(&str, Meaning)] = &[
         ("v_mov_b32_dpp v1, v0 row_shl:2", |i| if i % 16 < 14 { i + 2 } else { 99 }),
         ("v_mov_b32_dpp v1, v0 row_shr:1 bound_ctrl:1", |i| if i % 16 > 0 { i - 1 } else { 0 }),
         ("v_mov_b32_dpp v1, v0 row_ror:3", |i| i & 48 | (i + 13) & 15),

@@ -47,7 +47,8 @@ fn plan(offsets: &[u32], alignment: u32, is_load: bool, may_move: impl Fn(u32) -
         let fit = |other: u32, moved: u32, step: u32| {
             let [first, second] =
                 [start, other].map(|at| at.checked_sub(moved).filter(|at| at % step == 0 && at / step < 256));
-            let (opcodes, field) = (opcodes[usize::from(step > size)], first? / step | (second? / step) << 8);
+            let (opcodes, field) =
+                (opcodes[usize::from(step > size)], (first? / step) | ((second? / step) << 8));
             Some(Plan { opcodes, starts: smallvec![start, other], run, moved, field })
         };
         let moved = start - start % (256 * size);
