@@ -56,6 +56,12 @@ pub fn writes_position(function: &Function, context: &Context) -> bool {
     Slice::of_position(function, context.declarations, &Flow::of(function)).is_some()
 }
 
+/// Leaves only idioms guarded. A back end takes the position first once more, so that needs no guard.
+pub fn guard_afresh(function: &mut Function, declarations: &crate::ir::Declarations) {
+    function.values.values_mut().for_each(|inst| inst.flags -= crate::ir::Flags::GUARDED);
+    guards::mark(function, declarations, &Flow::of(function));
+}
+
 /// What to rewrite with, and what for.
 pub struct Engine<'r> {
     pub rules: &'r RuleSet,

@@ -23,6 +23,9 @@ pub(super) fn prepare(
     let order = module.call_order([entry.function]).ok_or_else(|| Error::Unsupported("recursion".into()))?;
     let prepare = |id: FuncId| {
         let mut function = module.functions[id].clone();
+        if entry.stage == spv::ExecutionModel::Vertex {
+            crate::egraph::guard_afresh(&mut function, declarations);
+        }
         let (mut body, mut may_loop) = (std::mem::take(&mut function.body), false);
         let mut kills = Kills { function: &mut function, declarations, is_any: false };
         kills.block(&mut body, &mut may_loop);

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod bare;
 mod compiled;
+mod cases;
 mod foreign;
 mod isa;
 mod llvm;

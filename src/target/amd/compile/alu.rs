@@ -309,6 +309,15 @@ impl Emitter<'_> {
         let by_width = |single, half| if scalar == F16 { half } else { single };
         let constant = |this: &Self, at: usize| this.known(x[at]).map(|bits| scalar.to_float(bits.into()));
         match op {
+            Op::FNeg
+                if scalar == Scalar::F32
+                    && self.survey.uses[x[0]] == 1
+                    && matches!(self.pure(x[0]), Some((Op::FMul, _))) =>
+            {
+                let mut inputs = self.inputs(v_mul_f32, &self.function[x[0]].args);
+                inputs[0].neg ^= true;
+                Some(self.valu(v_mul_f32, &inputs))
+            }
             Op::FNeg | Op::FAbs => {
                 let (opcode, one) =
                     (by_width(v_mul_f32, v_mul_f16), Place::Constant(scalar.nearest(1.0) as u32));

@@ -6,6 +6,9 @@ use crate::target::amd::isa::{Control, Format, Instruction, Kind, Operand, Reg, 
 /// Running this many instructions with no active lane is about as quick as jumping over them.
 const WORTH_RUNNING: usize = 10;
 
+/// A branch goes less than this many words.
+const REACH: usize = (1 << 15) - 1;
+
 pub fn target(instruction: &Instruction) -> Option<usize> {
     if let Control::Target(target) = instruction.control { Some(target as usize) } else { None }
 }
@@ -114,5 +117,31 @@ pub fn tidy(program: &mut Vec<Instruction>, wave: WaveSize) {
             return;
         }
         retain(program, &is_kept);
+    }
+}
+
+/// Where a branch cannot reach its target, sends it by way of a jump that stands halfway.
+pub fn relay(program: &mut Vec<Instruction>) {
+    // No instruction takes more than five words.
+    while 5 * program.len() > REACH {
+        let sizes = program.iter().map(|instruction| instruction.words() as usize);
+        let starts: Vec<usize> =
+            sizes.scan(0, |end, size| Some(std::mem::replace(end, *end + size))).collect();
+        let branches = program.iter().enumerate().filter_map(|(at, own)| Some((at, target(own)?)));
+        let Some((from, to)) =
+            branches.into_iter().find(|&(from, to)| starts[from].abs_diff(starts[to]) >= REACH)
+        else {
+            return;
+        };
+        let mut halfway = starts.partition_point(|&start| start < starts[from].midpoint(starts[to]));
+        halfway += usize::from(program[halfway].control == Control::AfterCode);
+        let jump = |to: usize| Instruction::new(s_branch, None, &[]).with(Control::Target(to as u32));
+        program.splice(halfway..halfway, [jump(halfway), jump(to)]);
+        for instruction in program.iter_mut() {
+            if let Control::Target(to) = &mut instruction.control {
+                *to += if *to as usize >= halfway { 2 } else { 0 };
+            }
+        }
+        program[if from < halfway { from } else { from + 2 }].control = Control::Target(halfway as u32 + 1);
     }
 }

@@ -6,7 +6,7 @@ use super::emit::{EXEC, Emitter, Label, Place, ZERO};
 use super::survey::{length, opcode_of, statement_length};
 use crate::backend::vectorise::Access;
 use crate::backend::{Jumps, Result, Spread, is_within};
-use crate::ir::{Block, Branch, ExitKind, Kind, Loop, Scalar, Stmt, Transfer, Value, spv};
+use crate::ir::{Block, Branch, ExitKind, Kind, Loop, Scalar, Stmt, Transfer, Type, Value, spv};
 use crate::regalloc::{Bank, Tuple};
 use crate::target::amd::abi::Stage;
 use crate::target::amd::isa::Opcode::*;
@@ -80,7 +80,10 @@ impl<'a> Emitter<'a> {
             }
             let end = self.now + statement_length(stmt);
             match stmt {
-                &Stmt::Inst(value) => self.instruction(value, &block.stmts[at + 1..])?,
+                &Stmt::Inst(value) => match &self.varying_indices(value)?[..] {
+                    [] => self.instruction(value, &block.stmts[at + 1..])?,
+                    indices => self.for_each_descriptor(value, indices)?,
+                },
                 Stmt::Branch(branch) => {
                     self.flush_stores()?;
                     if !self.conditional_demote(branch, around.is_nested) {
@@ -138,6 +141,45 @@ impl<'a> Emitter<'a> {
         Ok(())
     }
 
+    /// The indices of an instruction's descriptors that may differ between lanes.
+    fn varying_indices(&self, value: Value) -> Result<SmallVec<[Value; 2]>> {
+        if !self.survey.has_nonuniform_descriptors
+            || self.function[value].ty.shape().is_none() && self.function[value].ty != Type::Void
+        {
+            return Ok(SmallVec::new());
+        }
+        let indices = self.survey.descriptors(&self.function[value])?.into_iter().filter_map(|own| own.index);
+        let mut indices: SmallVec<[Value; 2]> =
+            indices.filter(|&index| self.spreads[index] == Spread::Divergent).collect();
+        indices.dedup();
+        Ok(indices)
+    }
+
+    /// Runs an instruction once for each group of lanes that agree on its descriptors.
+    fn for_each_descriptor(&mut self, value: Value, indices: &[Value]) -> Result<()> {
+        self.flush_stores()?;
+        let indices: SmallVec<[Place; 2]> = indices.iter().map(|&index| self.operand(index)).collect();
+        let (outer, again) = (self.exec.unwrap_or_else(|| self.mask_op(s_mov_b32, &[EXEC])), self.label());
+        let known = (std::mem::take(&mut self.derived), std::mem::take(&mut self.derived_log));
+        self.depth += 1;
+        self.start(again);
+        let waiting = self.mask_op(s_mov_b32, &[EXEC]);
+        for index in indices {
+            let first = self.in_scalar(index).into();
+            self.emit(v_cmpx_eq_u32, Place::Off, &[first, index]);
+        }
+        self.instruction(value, &[])?;
+        self.flush_stores()?;
+        self.set_mask(s_andn2_b32, EXEC, &[waiting, EXEC]);
+        // The sources must outlive the loop even in lanes that are done, since their neighbours take derivatives.
+        self.edge(again, Bank::Vector);
+        self.depth -= 1;
+        self.branch(s_cbranch_execnz, again, None);
+        self.restore_exec(outer);
+        (self.derived, self.derived_log) = known;
+        Ok(())
+    }
+
     fn is_mask(&self, value: Value) -> bool {
         self.scalar_of(value) == Scalar::BOOL
     }
@@ -182,6 +224,30 @@ impl<'a> Emitter<'a> {
                 self.merge_mask(self.register_of(phi), values[at], before, matches!(masks, Masks::Cleared));
             }
         }
+        values
+    }
+
+    /// Gives phis the values of an empty arm before the branch. Where `other` ends in a branch whose own phi feeds
+    /// one that gets a constant, the two share a register, so that an equal constant is not written again.
+    fn feed_early(&mut self, phis: &[Value], args: &[Value], other: &Block) -> SmallVec<[Place; 8]> {
+        let values: SmallVec<[Place; 8]> = args.iter().map(|&arg| self.operand(arg)).collect();
+        let mut pairs = Vec::new();
+        for (at, (&phi, &value)) in phis.iter().zip(&values).enumerate() {
+            let preset = self.presets.remove(&phi).filter(|preset| preset.1 == value);
+            preset.into_iter().for_each(|(shared, _)| self.places[phi] = shared.into());
+            pairs.extend(preset.is_none().then(|| (self.register_of(phi), value)));
+            let inner = other.exit.args.get(at).filter(|_| other.exit.kind == ExitKind::Yield);
+            if let (Some(&inner), Some(Stmt::Branch(last)), Place::Constant(_)) =
+                (inner, other.stmts.last(), value)
+                && last.results.contains(&inner)
+                && self.survey.uses[inner] == 1
+                && !self.is_mask(phi)
+                && (self.spreads[inner] == Spread::Scalar) == (self.spreads[phi] == Spread::Scalar)
+            {
+                self.presets.insert(inner, (self.register_of(phi), value));
+            }
+        }
+        self.copy(&pairs);
         values
     }
 
@@ -263,7 +329,7 @@ impl<'a> Emitter<'a> {
             [!when, when].map(|at| (&branch.arms[usize::from(at)], times[usize::from(at)].start));
         let (phis, is_divergent) = (&branch.results[..], self.spreads[branch.selector] == Spread::Divergent);
         self.declare(phis, is_divergent);
-        let given = is_empty(second.0).then(|| self.feed(phis, &second.0.exit.args, Masks::Whole));
+        let given = is_empty(second.0).then(|| self.feed_early(phis, &second.0.exit.args, first.0));
         if is_divergent {
             return self.split(branch, when, [first, second], given.as_deref(), around);
         }

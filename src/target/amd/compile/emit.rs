@@ -146,6 +146,8 @@ pub struct Emitter<'a> {
     pub derived_log: Vec<Derived>,
     pub scalars: ScalarCache,
     pub stores: PendingStores,
+    /// For a phi that only feeds an outer one: that one's register, and the constant that it holds so far.
+    pub presets: HashMap<Value, (Tuple, Place)>,
     /// For each varying offset that may be negative, the constants that have been added to it.
     pub anchors: HashMap<Value, Vec<u32>>,
     pub frames: Frames,
@@ -190,6 +192,7 @@ impl<'a> Emitter<'a> {
             scalars: ScalarCache::new(constant_budget),
             stores: PendingStores::default(),
             anchors: HashMap::new(),
+            presets: HashMap::new(),
             frames: Frames::default(),
             helpers: Helpers::default(),
             whole_wave: Vec::new(),

@@ -191,15 +191,6 @@ impl Emitter<'_> {
 
     pub fn descriptors(&mut self, inst: &Inst) -> Result<SmallVec<[Tuple; 2]>> {
         let descriptors = self.survey.descriptors(inst)?;
-        let is_divergent = descriptors
-            .iter()
-            .filter_map(|own| own.index)
-            .any(|index| self.spreads[index] == Spread::Divergent);
-        if is_divergent && self.survey.has_nonuniform_descriptors {
-            return Err(Error::Unsupported(
-                "a descriptor index that differs between invocations (NonUniform)".into(),
-            ));
-        }
         Ok(descriptors.iter().map(|descriptor| self.descriptor(descriptor)).collect())
     }
 

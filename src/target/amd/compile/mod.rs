@@ -206,7 +206,8 @@ pub fn run(
         peephole::run(&mut instructions, wave, applied);
     }
     instructions.iter_mut().for_each(finish::shorten);
-    let instructions = waits::insert(instructions, wave);
+    let mut instructions = waits::insert(instructions, wave);
+    branches::relay(&mut instructions);
     if description.float32.flush_denormals {
         let operands = [ExecutionMode::DenormFlushToZero as u32, 32].map(Operand::Literal).into();
         lowered.entry_points[0].modes.push(Raw { opcode: spv::Op::ExecutionMode, operands });
