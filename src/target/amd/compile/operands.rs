@@ -148,7 +148,19 @@ impl<'a> Emitter<'a> {
             let is_signed =
                 kind.is_float() || opcode == Opcode::v_cndmask_b32 && self.scalar_of(value) == Scalar::F32;
             let (value, modifiers) = if is_signed { self.unsigned(value) } else { (value, Input::default()) };
+            let opposite = self.known(value).map(|bits| Place::Constant(bits ^ 1 << 31));
             match self.field(value) {
+                // -0 and -1/(2π) are literals, though their opposites are not.
+                _ if kind == isa::Kind::F32
+                    && opposite.is_some_and(|own| !is_literal(own))
+                    && is_literal(self.operand(value)) =>
+                {
+                    Input {
+                        source: opposite.unwrap_or_default(),
+                        neg: modifiers.neg ^ !modifiers.abs,
+                        ..modifiers
+                    }
+                }
                 _ if kind.is_half() && (takes_parts || opcode.has(Traits::OP_SEL)) => {
                     self.half(value, modifiers)
                 }

@@ -242,7 +242,9 @@ impl Emitter<'_> {
                     self.emit(v_cndmask_b32, after, &[before.into(), longer.into(), upper]);
                     prefix = Some(after);
                 }
-                self.emit(combine, sum, &[other, own]);
+                if !is_scan || 2 * distance < size {
+                    self.emit(combine, sum, &[other, own]);
+                }
             }
             total = sum;
         }
