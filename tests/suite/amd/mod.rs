@@ -2,8 +2,8 @@
 
 mod arithmetic;
 mod bare;
-mod compiled;
 mod cases;
+mod compiled;
 mod foreign;
 mod isa;
 mod llvm;
