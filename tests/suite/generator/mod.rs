@@ -9,6 +9,7 @@ mod emit;
 mod grow;
 mod lookalike;
 mod lower;
+mod machine;
 mod memory;
 mod program;
 mod statements;

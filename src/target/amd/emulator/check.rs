@@ -60,6 +60,9 @@ impl Shader<'_> {
                 }
             }
         }
+        if self.description.float32.flush_denormals {
+            flush_denormals(&mut inputs);
+        }
         let expected = interp::run(&module, self.entry, &inputs)?;
         let attempt = |schedule| -> Result<Comparison, Error> {
             let outputs = self.run(&inputs, schedule)?;
@@ -73,5 +76,21 @@ impl Shader<'_> {
         }
         let second = attempt(Schedule::LockStep)?;
         Ok(if second.verdict.difference.is_none() { second } else { first })
+    }
+}
+
+/// Makes zeros of the 32-bit denormals. The interpreter flushes one when it changes its sign; the chip need not.
+fn flush_denormals(inputs: &mut Inputs) {
+    let texels = inputs.images.values_mut().flatten().map(|image| &mut image.texels);
+    let buffers =
+        inputs.buffers.values_mut().flatten().chain([&mut inputs.push_constants, &mut inputs.device_memory]);
+    for data in inputs.stage.values_mut().chain(buffers).chain(texels) {
+        let runs: Vec<_> = data.runs().map(|(run, _)| run).filter(|run| run.scalar == Scalar::F32).collect();
+        for offset in runs.into_iter().flat_map(|run| run.offsets()) {
+            let bits = data.load(offset, Scalar::F32);
+            if f32::from_bits(bits as u32).is_subnormal() {
+                data.store(offset, Scalar::F32, bits & Scalar::F32.sign_bit());
+            }
+        }
     }
 }
