@@ -3,7 +3,7 @@
 use super::rule_file::RuleFile;
 use anyhow::{Context, Result};
 use shaderegg::rules::RuleSet;
-use shaderegg::{FloatPolicy, Optimizer, Target};
+use shaderegg::{FloatPolicy, Module, Optimizer, Target};
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -72,6 +72,18 @@ impl Options {
                 _ = std::io::stderr().write_all(format!("; after {phase}\n{module}\n").as_bytes());
             }
         }))
+    }
+
+    /// `module` with nothing done to it but freezing the constants that were given.
+    pub fn specialized(&self, module: Module) -> Result<Module> {
+        if self.spec_const.is_empty() {
+            return Ok(module);
+        }
+        let others = Optimizer::PHASES.iter().filter(|&&phase| phase != "specialize");
+        let optimizer = others.copied().try_fold(Optimizer::new(Target::default()), Optimizer::disable)?;
+        let optimizer =
+            self.spec_const.iter().fold(optimizer, |optimizer, (id, value)| optimizer.specialize(*id, value));
+        Ok(optimizer.run(module)?.module().clone())
     }
 
     fn with_rules(&self, target: Target) -> Result<Optimizer> {

@@ -43,6 +43,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let module = files::read_module_or_text(&arguments.input)?;
+    let module =
+        arguments.options.specialized(module).with_context(|| arguments.input.display().to_string())?;
     let given = arguments.inputs.as_deref().map(read_inputs).transpose()?;
     let target = arguments.target.or(arguments.check.then(Target::default));
     let optimizer = target.map(|target| arguments.options.optimizer(target)).transpose()?;

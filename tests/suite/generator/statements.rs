@@ -195,6 +195,16 @@ impl Grower<'_> {
         let (start, step) = (self.pick(&[0, 0, 0, 1, 5, -2]), self.pick(&[1, 1, 1, 2, -1, -3]));
         let upwards = [Op::SLt, Op::SLe, Op::INe, if start < 0 { Op::SLt } else { Op::ULt }];
         let test = if step > 0 { self.pick(&upwards) } else { self.pick(&[Op::SGt, Op::SGe, Op::INe]) };
+        if self.one_in(5) {
+            // A counted loop without branches, which stays rolled and so may be rotated.
+            let action =
+                Action::Loop { style: Phis, start, step, test, control: spv::LoopControl::DONT_UNROLL };
+            let body = vec![
+                observe(Expr { shape: I32, node: Node::Counter(0), args: Vec::new() }),
+                observe(self.expr(I32, 1)),
+            ];
+            return Stmt { action, exprs: vec![self.indices(1, 4)], blocks: vec![body, Vec::new()] };
+        }
         let control = spv::LoopControl::from_bits_retain(self.pick(&[0, 0, 0, 1, 2]));
         let trips = if self.one_in(2) { self.indices(1, 4) } else { self.expr(I32, 0) };
         let mut body = self.loop_start(nesting);

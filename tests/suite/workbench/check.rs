@@ -11,7 +11,7 @@ fn the_built_in_rules_and_their_examples_pass() {
 #[test]
 fn each_fault_is_reported_at_its_line_with_advice() {
     let faults = [
-        ("(rule a (fmull ?a 1.0) ?a)", "unknown operation `fmull`; did you mean `fmul`?"),
+        ("(rule a (fsubb ?a 0.0) ?a)", "unknown operation `fsubb`; did you mean `fsub`?"),
         ("(rule b (iadd ?a 0) ?b)", "`?b` is not bound by the pattern; it binds ?a"),
         ("(rule c (iadd ?a) ?a)", "`iadd` takes 2 operands, not 1"),
         ("(rule d (iadd ?a 0) ?a :flaot nsz)", "did you mean `:float`?"),

@@ -66,8 +66,8 @@ fn select(
 ) -> Result<(Module, LiveLanes)> {
     static COSTS: LazyLock<Arc<CostTable>> = LazyLock::new(|| {
         Arc::new(CostTable::built_in(
-            "selection.costs",
-            include_str!("../../../../rules/gfx1030/selection.costs"),
+            "selection.table",
+            include_str!("../../../../rules/gfx1030/selection.table"),
         ))
     });
     let hardware = Hardware { subgroup_size: wave.lanes(), register_array_limit: REGISTER_ARRAY_LIMIT };
