@@ -124,15 +124,16 @@ impl Module {
 impl Optimizer {
     /// Optimises one entry point and compiles it. Open specialisation constants take their defaults.
     pub fn compile(&self, module: Module, options: &CompileOptions) -> Result<MachineCode, Error> {
-        self.compile_from(module, options, None)
+        self.compile_from(module, options, false, &mut self.nothing_applied())
     }
 
-    /// `optimized` is what the optimiser has done to the module, if it has run already.
+    /// `is_optimized` says that the optimiser has run already, and `applied` then holds what it did.
     pub(crate) fn compile_from(
         &self,
         mut module: Module,
         options: &CompileOptions,
-        optimized: Option<&Applied>,
+        is_optimized: bool,
+        applied: &mut Applied,
     ) -> Result<MachineCode, Error> {
         let _span = tracing::info_span!("compile").entered();
         if let Some(verbatim) = &module.verbatim {
@@ -151,16 +152,15 @@ impl Optimizer {
             .values_mut()
             .for_each(|function| function.control -= spv::FunctionControl::DONT_INLINE);
         crate::with_deep_stack(|| {
-            let mut applied = optimized.cloned().unwrap_or_else(|| self.nothing_applied());
-            if optimized.is_none() || has_constants || has_calls {
+            if !is_optimized || has_constants || has_calls {
                 applied.add(
                     "specialize",
                     specialize::freeze(&mut module, &self.specialization, Others::TakeDefaults)?,
                 );
-                pipeline::run(&mut module, self, &mut applied)?;
+                pipeline::run(&mut module, self, applied)?;
             }
             let amd::compile::Program { instructions, description, lowered, spilled } =
-                amd::compile::run(&module, 0, self, options, &mut applied)?;
+                amd::compile::run(&module, 0, self, options, applied)?;
             let words = isa::encode(&instructions, options.wave)
                 .map_err(|illegal| Error::Internal(illegal.to_string()))?;
             let stats = MachineStats {
@@ -172,7 +172,7 @@ impl Optimizer {
                 spilled_vgprs: spilled[1],
                 occupancy: amd::estimate::occupancy(&description),
                 cycles: amd::estimate::cycles(&instructions, options.wave),
-                applied: applied.counts.into_iter().collect(),
+                applied: applied.counts.drain().collect(),
             };
             Ok(MachineCode { instructions, words, description, lowered, stats })
         })

@@ -192,7 +192,8 @@ impl Optimized {
     /// [`Optimized::machine_code`] with a choice of entry point, wave size and registers.
     pub fn machine_code_with(&self, options: &CompileOptions) -> Result<MachineCode, Error> {
         let Report { optimizer, applied, unchanged, .. } = &self.report;
-        optimizer.compile_from(self.optimized.clone(), options, unchanged.is_none().then_some(applied))
+        let mut applied = if unchanged.is_none() { applied.clone() } else { optimizer.nothing_applied() };
+        optimizer.compile_from(self.optimized.clone(), options, unchanged.is_none(), &mut applied)
     }
 
     /// The result in the optimiser's own form.

@@ -23,6 +23,7 @@ mod slice;
 pub use explain::Step;
 pub(crate) use graph::Graph;
 pub(crate) use node::{Head, Node};
+pub(crate) use ranges::Range;
 pub use recorder::{Recorder, Uses};
 pub use saturate::StopReason;
 

@@ -81,6 +81,9 @@ impl<'m> Machine<'m> {
         let rounding = decoration(&intrinsic.decorations, None, spv::Decoration::FPRoundingMode);
         if let Some(located) = Located::of(intrinsic) {
             return self.located(located, call);
+        } else if intrinsic.is_exec_token() {
+            self.exec_token(call);
+            return Ok(());
         }
         match raw.opcode {
             // In lock step, every invocation has reached a barrier before any passes it.

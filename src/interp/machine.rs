@@ -421,6 +421,7 @@ impl<'m> Machine<'m> {
     fn execute(&mut self, kind: Kind, result: Register, args: &[Register], lanes: &mut Lanes) -> Result<()> {
         self.charge(lanes.len(), args.iter().map(|arg| arg.words).fold(result.words, usize::max))?;
         match kind {
+            Kind::Pure(op) if op.crosses_lanes() => self.lane_move(op, result, args, lanes),
             Kind::Pure(op) => self.pure(op, result, args, lanes),
             Kind::Access => self.access(result, args[0], &args[1..], lanes),
             Kind::Load => self.load_each(result, args[0], lanes),

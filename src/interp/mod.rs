@@ -23,6 +23,7 @@ mod pure;
 mod random;
 mod sampler;
 mod texture;
+mod wave;
 
 pub use check::{Verdict, check, judge};
 pub use data::{Data, Run};

@@ -285,8 +285,11 @@ impl<D: Domain> Maths<'_, D> {
         let rows = usize::from(first.shape.rows);
         let everything = (1u8 << rows) - 1;
         match op {
-            Copy | Construct | LaneMove | LaneOperand => {
-                operands.iter().flat_map(|tensor| tensor.lanes.iter().copied()).collect()
+            Copy | Construct => operands.iter().flat_map(|tensor| tensor.lanes.iter().copied()).collect(),
+            // The caller has read the operands in the source lane.
+            LaneMove | LaneOperand => {
+                let zero = self.number(0.0);
+                one(self.select(operands[2].lanes[0], a[0], zero))
             }
             Splat => Tensor::splat(result, a[0]).lanes,
             Extract => first.part(self.domain.index(b[0])).expect("the index is in range").lanes,

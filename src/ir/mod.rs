@@ -17,6 +17,7 @@ mod builder;
 pub mod concrete;
 mod constant;
 mod demand;
+mod exec_token;
 mod flags;
 mod flow;
 mod function;

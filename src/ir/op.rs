@@ -301,10 +301,11 @@ operations! {
         OrNot "ornot" Same(Bool, 2), "`a` or not `b`.";
 
         Flag "flag" Test(Int, 1), "`a != 0`, as the instruction that computes `a` reports it.";
-        ActiveOnly "active-only" Same(Bool, 1), "`a`, with the bits of inactive lanes cleared from its mask.";
-        CompareMask "compare-mask" Same(Bool, 1), "`a`, a vector comparison, which clears those bits itself.";
-        LaneMove "lane-move" Signature::Copy, "`a`, a fixed shuffle of lanes, made by an instruction of its own.";
-        LaneOperand "lane-operand" Signature::Copy, "`a`, a fixed shuffle of lanes, made by its reader.";
+        ActiveOnly "active-only" Same(Bool, 2), "`a` in the lanes of the exec token `b`, and false in the others.";
+        CompareMask "compare-mask" Same(Bool, 2), "What the vector comparison `a` writes when run in the lanes `b`.";
+        SourceLane "source-lane" Same(Int, 2), "Lane `b`, less the bits `a >> 4 & 15`, with the bits `a & 15` flipped.";
+        LaneMove "lane-move" Shuffle, "`a` in `source-lane(b, this lane)`, or 0 if that is not in the exec token `c`.";
+        LaneOperand "lane-operand" Shuffle, "`lane-move`, made by its reader instead of an instruction of its own.";
     }
 }
 
@@ -356,6 +357,11 @@ impl Op {
     /// Whether it stands for a phi. These exist in the e-graph alone, and mean what a select does.
     pub fn is_phi(self) -> bool {
         matches!(self, Self::LoopPhi | Self::IfPhi)
+    }
+
+    /// Whether it reads its first and last operands in the lane of the wave that [`Op::SourceLane`] gives.
+    pub fn crosses_lanes(self) -> bool {
+        self.signature() == Shuffle
     }
 
     /// Whether it only moves bits, so that no float mode bears on it.

@@ -58,6 +58,8 @@ pub enum Signature {
     Swizzle,
     /// A scalar, giving a vector.
     Splat,
+    /// A scalar of 32 bits, a pattern of lanes, and an exec token.
+    Shuffle,
 }
 
 impl Signature {
@@ -69,7 +71,7 @@ impl Signature {
             BitField(count) => usize::from(count) + 2,
             Convert(..) | Bitcast | Transpose | Determinant | Inverse | Copy | Splat => 1,
             Shift | Cross | MatVec | VecMat | MatMul | MatScale | Outer | GetLane | Extract | Swizzle => 2,
-            Select | Refract | SetLane | Insert => 3,
+            Select | Refract | SetLane | Insert | Shuffle => 3,
             Construct => return None,
         })
     }
@@ -137,6 +139,10 @@ impl Signature {
             Determinant => square.then_some(scalar.times(1)),
             Inverse => square.then_some(first),
             Copy => Some(first),
+            Shuffle => (first.is_scalar()
+                && scalar.bits == 32
+                && rest == [Scalar::I32.times(1), Scalar::BOOL.times(1)])
+            .then_some(first),
             GetLane => (first.is_vector() && index(rest[0])).then_some(scalar.times(1)),
             SetLane => (first.is_vector() && rest[0] == scalar.times(1) && index(rest[1])).then_some(first),
             Construct => {

@@ -3,7 +3,7 @@
 use super::source::{Form, RuleError, Source};
 use super::{Definition, Rule, definitions, parse};
 use crate::ir::Op;
-use crate::target::{CostTable, Target};
+use crate::target::{CostTable, CostTables, Target};
 use crate::workbench::quick_test;
 use hashbrown::HashSet;
 use std::sync::{Arc, OnceLock};
@@ -91,7 +91,7 @@ impl Entry {
 pub struct RuleSet {
     by_root: Vec<Vec<Entry>>,
     /// `None` until a built-in cost is changed.
-    costs: Option<[Arc<CostTable>; Target::ALL.len()]>,
+    costs: Option<CostTables>,
     /// The rules that select instructions. The built-in ones are read when they are first needed.
     selecting: OnceLock<Vec<Rule>>,
     /// What [`RuleSet::for_selection`] has given for each target.
@@ -160,7 +160,8 @@ impl RuleSet {
         });
     }
 
-    fn selecting(&self) -> &[Rule] {
+    /// Every rule that selects instructions.
+    pub fn selecting(&self) -> &[Rule] {
         self.selecting.get_or_init(|| {
             let files = BUILT_IN.iter().filter(|file| is_for_back_end(file.0));
             let forms = files.flat_map(|(name, text)| Source::new(name, text).trusted_forms());
@@ -197,9 +198,10 @@ impl RuleSet {
 
     /// Changes the costs that a cost table lists, and keeps the others. After an error none has changed.
     pub fn add_costs(&mut self, file: &str, text: &str) -> Result<(), RuleError> {
-        let mut tables = Target::ALL.map(|target| CostTable::clone(&self.cost_table(target)));
+        let mut tables =
+            [Self::cost_table, Self::selection_costs].map(|table| Target::ALL.map(|it| table(self, it)));
         CostTable::amend(&mut tables, file, text)?;
-        self.costs = Some(tables.map(Arc::new));
+        self.costs = Some(tables);
         Ok(())
     }
 
@@ -208,10 +210,21 @@ impl RuleSet {
         self.cost_table(target).entries().collect()
     }
 
+    /// The same for the table by which the target's back end chooses instructions.
+    pub fn costs_for_selection(&self, target: Target) -> Vec<(&'static str, f64)> {
+        self.selection_costs(target).entries().collect()
+    }
+
+    /// What the results of `:select` rules are chosen by.
+    pub(crate) fn selection_costs(&self, target: Target) -> Arc<CostTable> {
+        let table = self.costs.as_ref().map(|tables| &tables[1][target as usize]);
+        Arc::clone(table.unwrap_or_else(|| CostTable::for_selection(target)))
+    }
+
     /// What the rules' results are chosen by.
     pub(crate) fn cost_table(&self, target: Target) -> Arc<CostTable> {
         Arc::clone(
-            self.costs.as_ref().map_or_else(|| CostTable::of(target), |tables| &tables[target as usize]),
+            self.costs.as_ref().map_or_else(|| CostTable::of(target), |tables| &tables[0][target as usize]),
         )
     }
 

@@ -7,7 +7,7 @@ mod table;
 mod tuning;
 
 pub(crate) use cost::{Cost, CostModel, INSTRUCTION, KnownLanes, Operation};
-pub(crate) use table::CostTable;
+pub(crate) use table::{CostTable, CostTables};
 pub(crate) use tuning::Tuning;
 
 use std::fmt;

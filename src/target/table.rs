@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use symbolic_expressions::Sexp;
 
 /// What a driver's code costs on one target.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct CostTable {
     /// For one lane. Without an entry a primitive costs one instruction, and any other operation what the
     /// primitives in its definition do.
@@ -30,11 +30,15 @@ pub struct CostTable {
 const SETTINGS: [&str; 6] =
     ["saturate", "fused-multiply", "effect", "uniform-integer-factor", "64-bit-factor", "vec4-move"];
 
-/// The targets that a `(target NAME..)` form names, or `None` for any other form.
-fn selected(form: &Sexp) -> Option<Result<Vec<Target>, Fault<'_>>> {
+/// The tables of each target: for the SPIR-V that its driver gets, and for its back end's own instructions.
+pub type CostTables = [[Arc<CostTable>; Target::ALL.len()]; 2];
+
+/// The targets that a `(target NAME..)` or a `(select NAME..)` form names, and whether it is the second.
+fn selected(form: &Sexp) -> Option<Result<(Vec<Target>, bool), Fault<'_>>> {
     let [Sexp::String(keyword), names @ ..] = items(form) else { return None };
     let target = |name| atom(name, "a target")?.parse().map_err(|error| (name, format!("{error}")));
-    (keyword == "target" && !names.is_empty()).then(|| names.iter().map(target).collect())
+    let is_choice = matches!(keyword.as_str(), "target" | "select") && !names.is_empty();
+    is_choice.then(|| Ok((names.iter().map(target).collect::<Result<_, _>>()?, keyword == "select")))
 }
 
 impl CostTable {
@@ -47,6 +51,18 @@ impl CostTable {
                 Target::Gfx1030 => include_str!("../../rules/gfx1030/table.costs"),
                 Target::Hsw => include_str!("../../rules/hsw/table.costs"),
                 Target::Bdw => include_str!("../../rules/bdw/table.costs"),
+            };
+            Arc::new(Self::built_in(target.name(), text))
+        })
+    }
+
+    /// The built-in table by which a back end chooses its instructions.
+    pub fn for_selection(target: Target) -> &'static Arc<Self> {
+        static TABLES: [OnceLock<Arc<CostTable>>; 4] = [const { OnceLock::new() }; 4];
+        TABLES[target as usize].get_or_init(|| {
+            let text = match target {
+                Target::Gfx1030 => include_str!("../../rules/gfx1030/selection.costs"),
+                _ => "",
             };
             Arc::new(Self::built_in(target.name(), text))
         })
@@ -69,13 +85,15 @@ impl CostTable {
         table
     }
 
-    /// Applies a file to the table of each of [`Target::ALL`], or of those that its `target` forms select.
-    pub fn amend(tables: &mut [Self], file: &str, text: &str) -> Result<(), RuleError> {
-        let mut targets = Target::ALL.to_vec();
+    /// Applies a file to the table of each of [`Target::ALL`], or to those that its `target` and `select` forms name.
+    pub fn amend(tables: &mut CostTables, file: &str, text: &str) -> Result<(), RuleError> {
+        let (mut targets, mut selects) = (Target::ALL.to_vec(), false);
         Source::new(file, text).forms()?.iter().try_for_each(|form| {
             form.read(|form| match selected(form) {
-                Some(chosen) => chosen.map(|chosen| targets = chosen),
-                None => targets.iter().try_for_each(|&target| tables[target as usize].read(form)),
+                Some(chosen) => chosen.map(|chosen| (targets, selects) = chosen),
+                None => targets.iter().try_for_each(|&target| {
+                    Arc::make_mut(&mut tables[usize::from(selects)][target as usize]).read(form)
+                }),
             })
         })
     }
@@ -95,7 +113,10 @@ impl CostTable {
 
     fn read<'s>(&mut self, form: &'s Sexp) -> Result<(), Fault<'s>> {
         let [Sexp::String(keyword), amount, names @ ..] = items(form) else {
-            return Err((form, "expected `(cost AMOUNT NAME..)` or `(target NAME..)`".into()));
+            return Err((
+                form,
+                "expected `(cost AMOUNT NAME..)`, `(target NAME..)` or `(select NAME..)`".into(),
+            ));
         };
         let number = atom(amount, "a number")?
             .parse::<f64>()

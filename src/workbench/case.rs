@@ -8,6 +8,7 @@ use crate::rules::instance::{self, Bindings};
 use crate::rules::{Expr, Query, Rule};
 use smallvec::SmallVec;
 use std::fmt;
+use std::ops::Range;
 
 /// An index into [`Case::terms`].
 pub type TermId = usize;
@@ -46,8 +47,8 @@ pub struct Case {
     /// Operands come first: the terms of the left side, then the others.
     pub terms: Vec<(Term, Type)>,
     pub left: TermId,
-    /// The terms from here to [`Case::right`] are the right side's.
-    pub right_start: TermId,
+    /// The terms that only the right side has.
+    pub right_terms: Range<TermId>,
     pub right: TermId,
     /// What may be taken as true in every lane: the conditions, and all that the rule's firing implies.
     pub given: Vec<TermId>,
@@ -107,6 +108,11 @@ impl fmt::Display for Case {
     }
 }
 
+/// The name of the input that answers a query on a variable.
+pub fn query_name(query: Query, variable: &str) -> String {
+    format!("({} {variable})", query.name())
+}
+
 struct Builder<'r> {
     rule: &'r Rule,
     case: Case,
@@ -139,8 +145,9 @@ impl<'r> Builder<'r> {
             }
             this.case.given.push(term);
         }
-        this.case.right_start = this.case.terms.len();
+        let right_start = this.case.terms.len();
         this.case.right = instance::build(&rule.right, Some(ty), &mut this).ok_or(Misfit::Replacement)?;
+        this.case.right_terms = right_start..this.case.terms.len();
         if this.ty(this.case.right) != ty {
             return Err(Misfit::Result(lanes_of(ty), this.shape(this.case.right)));
         }
@@ -232,7 +239,7 @@ impl<'r> Builder<'r> {
             (Class::Float, Query::Lower | Query::Upper) => Op::FULe,
             _ => return None,
         };
-        let name = format!("({} {})", query.name(), self.rule.variables[variable]);
+        let name = query_name(query, &self.rule.variables[variable]);
         let lane = self.input(name, shape.scalar.times(1).into(), Role::Bound(query, input));
         let bound = self.apply(Op::Splat, &[lane], shape);
         match query {
@@ -336,7 +343,11 @@ impl Bindings for Builder<'_> {
             (Pick, index) => self.pick(index)?,
             _ => {
                 let ty = instance::own_type(expr, self).unwrap_or(Type::I32);
-                self.input(query.name().to_owned(), ty, Role::Fact)
+                let name = match operands[0] {
+                    Expr::Var(variable) => query_name(*query, &self.rule.variables[variable]),
+                    _ => query.name().to_owned(),
+                };
+                self.input(name, ty, Role::Fact)
             }
         };
         self.unknowns.push((expr.clone(), term));

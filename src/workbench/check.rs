@@ -7,7 +7,7 @@ use super::trial::{Trial, must_be_constant};
 use super::typing::{lanes_of, overloads};
 use super::values::Sampler;
 use crate::ir::{Number, Op};
-use crate::rules::{Example, Expr, Query, Rule, RuleSet};
+use crate::rules::{Example, Expr, Rule, RuleSet};
 
 /// The engine is run on so many values that meet a rule's conditions, of so many that are drawn.
 const WITNESSES: usize = 12;
@@ -49,11 +49,13 @@ pub fn check(rule: &Rule, rules: &RuleSet, solver: Option<&Solver>) -> Vec<Probl
         return problems;
     }
     match solver.map(|solver| is_vacuous(&cases, solver)) {
-        Some(Ok(false)) => {}
-        Some(Ok(true)) => problems.push(certain("can never fire: no values meet all its conditions".into())),
+        Some(Ok(Some(false))) => {}
+        Some(Ok(Some(true))) => {
+            problems.push(certain("can never fire: no values meet all its conditions".into()))
+        }
         _ => {
             let message = format!(
-                "may never fire: none of {DRAWS} values met its conditions, and z3 could not be asked"
+                "may never fire: none of {DRAWS} values met its conditions, and z3 is missing or timed out"
             );
             problems.push(Problem { is_certain: false, ..certain(message) });
         }
@@ -111,12 +113,11 @@ fn witnesses(cases: &Cases) -> Vec<(&Case, Vec<Number>)> {
     (0..DRAWS).filter_map(draw).take(WITNESSES).collect()
 }
 
-/// Whether an expression asks for more than a trial's plain variables can have.
-fn needs_facts(expr: &Expr) -> bool {
-    use Query::*;
-    matches!(expr, Expr::Query(query, _) if !matches!(query, Const | Scalar | Vector | SameType | Width | Lanes | Iota | Like))
-        || matches!(expr, Expr::Op(op, _) if op.is_phi())
-        || expr.operands().iter().any(needs_facts)
+/// Whether a pattern has an operation as the input of a phi, where the engine sees only constants and edges.
+fn looks_into_phi(expr: &Expr) -> bool {
+    let is_op = |operand: &Expr| matches!(operand, Expr::Op(..));
+    matches!(expr, Expr::Op(op, operands) if op.is_phi() && operands[1..].iter().any(is_op))
+        || expr.operands().iter().any(looks_into_phi)
 }
 
 struct Checker<'c> {
@@ -181,13 +182,15 @@ impl Checker<'_> {
             names.dedup();
             names.join(", ")
         };
-        let is_partial = rule.conditions.iter().chain([&rule.left, &rule.right]).any(needs_facts);
         if alone.is_empty() {
             let is_all_constant = (0..rule.variables.len()).all(|variable| must_be_constant(rule, variable));
             let reason = match is_all_constant && !rule.left.contains(&Expr::Rest) {
                 true => "all its operands are constants, and those are folded first",
-                false if is_partial => {
-                    return None;
+                false if looks_into_phi(&rule.left) => {
+                    "a phi's inputs can be matched only as variables or literals"
+                }
+                false if rule.right.mentions(Op::is_phi) => {
+                    "a new phi must join where a matched one does, and take each input from the same edge"
                 }
                 false => {
                     "its sides are one e-graph node (operands commute by themselves), or it adds an operation that can trap"
@@ -201,7 +204,7 @@ impl Checker<'_> {
                 "never settles, together with {}; take `:replace` off one, so that both forms are kept",
                 others(trial)
             ))
-        } else if !together.iter().any(|trial| self.has_fired(trial)) && !is_partial {
+        } else if !together.iter().any(|trial| self.has_fired(trial)) {
             Some(format!(
                 "can never fire: {} got there first; give it that name to replace it, or remove it",
                 others(&together[0])

@@ -59,7 +59,8 @@ impl Case {
             };
             tracker.required = None;
             values.push(value);
-            if at < self.right_start { &mut given } else { &mut right_is_safe }.append(&mut tracker.is_safe);
+            if self.right_terms.contains(&at) { &mut right_is_safe } else { &mut given }
+                .append(&mut tracker.is_safe);
         }
         let truths = self.given.iter().flat_map(|&term| &values[term].lanes);
         given.extend(truths.flat_map(|lane| lane.defined.into_iter().chain([lane.value])));

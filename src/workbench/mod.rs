@@ -16,10 +16,11 @@ pub(crate) mod tests;
 mod trial;
 mod typing;
 mod values;
+mod wave;
 
 pub use crate::egraph::{Step, Uses};
 pub use check::{Problem, check, typings};
-pub use observe::{Explanation, Impact, explain, impact};
+pub use observe::{Comparison, Explanation, Impact, explain};
 pub use property::{Counterexample, Flaw};
 pub use prove::{Verdict, prove, quick_test};
 pub use smt::{Solver, SolverError};

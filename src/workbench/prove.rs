@@ -28,6 +28,13 @@ pub enum Verdict {
         /// How many tests met its conditions.
         tests: usize,
     },
+    /// No test failed, but the clock stopped the solver, so a faster machine may prove or refute it.
+    TimedOut {
+        /// What was stopped.
+        reason: String,
+        /// How many tests met its conditions.
+        tests: usize,
+    },
     /// It is false.
     Refuted(Box<Counterexample>),
     /// It applies to nothing that could be proved or tested, for this reason.
@@ -36,25 +43,27 @@ pub enum Verdict {
 
 /// Tests a rule on a few hundred values, which takes about a millisecond and finds most false ones.
 pub fn quick_test(rule: &Rule) -> Result<(), Box<Counterexample>> {
-    Cases::of(rule).map_or(Ok(()), |cases| cases.test_randomly(QUICK_TESTS).map(drop))
+    Cases::of(rule).map_or(Ok(()), |cases| cases.across_wave(rule).test_randomly(QUICK_TESTS).map(drop))
 }
 
 /// Proves a rule, or refutes it, or says why it could only be tested.
 pub fn prove(rule: &Rule, solver: &Solver) -> Result<Verdict, SolverError> {
     let _span = tracing::info_span!("prove", rule.name).entered();
     let cases = match Cases::of(rule) {
-        Ok(cases) => cases,
+        Ok(cases) => cases.across_wave(rule),
         Err(misfit) => return Ok(Verdict::Unchecked(misfit.to_string())),
     };
-    let reason = match test_and_solve(&cases, solver) {
+    let (reason, is_timed_out) = match test_and_solve(&cases, solver) {
         Ok(()) => return Ok(Verdict::Proved { typings: cases.list.len() }),
         Err(Stop::Refuted(counterexample)) => return Ok(Verdict::Refuted(counterexample)),
         Err(Stop::Vacuous) => return Ok(Verdict::Unchecked("no values meet the conditions".into())),
         Err(Stop::Solver(error)) => return Err(error),
-        Err(Stop::Open(reason)) => reason,
+        Err(Stop::Open(reason)) => (reason, false),
+        Err(Stop::TimedOut(reason)) => (reason, true),
     };
     Ok(match [cases.test_exhaustively(), cases.test_randomly(FALLBACK_TESTS)].into_iter().sum() {
         Ok(0) => Verdict::Unchecked(format!("{reason}, and no test met the conditions")),
+        Ok(tests) if is_timed_out => Verdict::TimedOut { reason, tests },
         Ok(tests) => Verdict::Tested { reason, tests },
         Err(counterexample) => Verdict::Refuted(counterexample),
     })
@@ -65,6 +74,7 @@ enum Stop {
     Refuted(Box<Counterexample>),
     Vacuous,
     Open(String),
+    TimedOut(String),
     Solver(SolverError),
 }
 
@@ -74,21 +84,34 @@ impl From<SolverError> for Stop {
     }
 }
 
-/// Whether the solver shows that no values meet a rule's conditions.
-pub(super) fn is_vacuous(cases: &Cases, solver: &Solver) -> Result<bool, SolverError> {
+/// Whether the solver shows that no values meet a rule's conditions; `None` if the clock stopped it.
+pub(super) fn is_vacuous(cases: &Cases, solver: &Solver) -> Result<Option<bool>, SolverError> {
     let mut impossible = HashSet::new();
     for case in &cases.list {
         let (terms, _) = Symbolic::of(case, &[]);
         let script = Script::new(&terms, &terms.given, false);
-        if impossible.insert(script.text.clone()) && !matches!(solver.solve(&script)?, Answer::Impossible) {
-            return Ok(false);
+        if impossible.insert(script.text.clone()) {
+            match solver.solve(&script)? {
+                Answer::Impossible => {}
+                Answer::TimedOut => return Ok(None),
+                Answer::Model(_) | Answer::Unknown => return Ok(Some(false)),
+            }
         }
     }
-    Ok(cases.is_complete)
+    Ok(Some(cases.is_complete))
+}
+
+fn timed_out(solver: &Solver, place: impl std::fmt::Display) -> Stop {
+    Stop::TimedOut(format!(
+        "the solver was stopped after {:?}, with budget left, at {place}",
+        solver.timeout()
+    ))
 }
 
 fn test_and_solve(cases: &Cases, solver: &Solver) -> Result<(), Stop> {
-    if cases.test_randomly(TESTS).map_err(Stop::Refuted)? == 0 && is_vacuous(cases, solver)? {
+    if cases.test_randomly(TESTS).map_err(Stop::Refuted)? == 0
+        && is_vacuous(cases, solver)?.ok_or_else(|| timed_out(solver, "the conditions"))?
+    {
         return Err(Stop::Vacuous);
     }
     let mut prover = Prover { solver, asked: HashSet::new(), proved: HashSet::new() };
@@ -137,7 +160,7 @@ impl Prover<'_> {
             .chain(terms.given.iter().filter(|given| !sliced.contains(given)))
             .copied()
             .collect();
-        let (text, mut reason) = (exact.text.clone(), None);
+        let (text, mut reason, mut is_timed_out) = (exact.text.clone(), None, false);
         let scripts = [Script::new(terms, &sliced, true), exact, Script::new(terms, &whole, false)];
         for script in &scripts {
             if !self.asked.insert(script.text.clone()) && !self.proved.contains(&script.text) {
@@ -168,13 +191,17 @@ impl Prover<'_> {
                         false => format!("the solver's counterexample at {case} is within rounding"),
                     });
                 }
-                Answer::Unknown => {
+                answer @ (Answer::Unknown | Answer::TimedOut) => {
                     reason = None;
+                    is_timed_out |= matches!(answer, Answer::TimedOut);
                     if script.text == text {
                         break;
                     }
                 }
             }
+        }
+        if is_timed_out {
+            return Err(timed_out(self.solver, case));
         }
         let budget = self.solver.budget();
         Err(Stop::Open(

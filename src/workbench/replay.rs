@@ -41,6 +41,11 @@ impl Case {
         Some(match term {
             Term::Input(input) => constant(ty, &inputs[*input]),
             Term::Number(number) => constant(ty, number),
+            // A case has read the operands in the source lane already.
+            Term::Op(op, operands) if op.crosses_lanes() => {
+                let [value, exec] = [0, 2].map(|at| self.expression(inputs, operands[at]));
+                format!("(select {} {} {})", exec?, value?, constant(ty, &Number::splat(lanes_of(ty), 0)))
+            }
             Term::Op(op, operands) => {
                 let operand = |(at, &term): (usize, &TermId)| {
                     let is_index =

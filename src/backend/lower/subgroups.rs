@@ -136,11 +136,8 @@ impl Lowerer<'_> {
                 return self.move_word(GroupNonUniformShuffleXor, word, Some(mask));
             }
             (GroupNonUniformShuffleXor, Some(0)) => return word,
-            (GroupNonUniformShuffleXor, Some(1..16)) | (GroupNonUniformQuadBroadcast, Some(0..4)) => {
-                let moved = self.across(opcode, ty, &[word, index], &[]);
-                return self.op(Op::LaneMove, &[moved]);
-            }
-            (GroupNonUniformShuffleXor, Some(16..32))
+            (GroupNonUniformShuffleXor, Some(1..32))
+            | (GroupNonUniformQuadBroadcast, Some(0..4))
             | (GroupNonUniformShuffle | GroupNonUniformBroadcast, _) => {
                 return self.across(opcode, ty, &[word, index], &[]);
             }

@@ -61,25 +61,30 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 fn list_costs(files: &[RuleFile], text: &mut String) -> Result<()> {
     let mut rules = RuleSet::empty();
     files.iter().filter(|file| file.is_cost_table).try_for_each(|file| file.add_to(&mut rules))?;
-    let mut rows: BTreeMap<&str, [Option<f64>; Target::ALL.len()]> = BTreeMap::new();
-    for target in Target::ALL {
-        rules
-            .costs(target)
-            .into_iter()
-            .for_each(|(name, cost)| rows.entry(name).or_default()[target as usize] = Some(cost));
-    }
+    list_table("instructions a lane", &Target::ALL, |target| rules.costs(target), text)?;
     writeln!(
         text,
-        "{:<24}{}",
-        "instructions a lane",
-        Target::ALL.map(|target| format!("{target:>9}")).concat()
+        "Without an entry, a primitive costs 1, and any other operation what its definition does.\n"
     )?;
-    for (name, costs) in rows {
-        let cells = costs.map(|cost| format!("{:>9}", cost.map_or("-".into(), |cost| cost.to_string())));
-        writeln!(text, "{name:<24}{}", cells.concat())?;
+    let back_ends = Target::ALL.into_iter().filter(|&target| target != Target::Spirv).collect::<Vec<_>>();
+    list_table("in the back end", &back_ends, |target| rules.costs_for_selection(target), text)?;
+    Ok(writeln!(text, "Without an entry, an operation costs 1.")?)
+}
+
+fn list_table(
+    title: &str,
+    targets: &[Target],
+    costs: impl Fn(Target) -> Vec<(&'static str, f64)>,
+    text: &mut String,
+) -> Result<()> {
+    let mut rows: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for (column, &target) in targets.iter().enumerate() {
+        for (name, cost) in costs(target) {
+            rows.entry(name).or_insert_with(|| vec!["-".into(); targets.len()])[column] = cost.to_string();
+        }
     }
-    Ok(writeln!(
-        text,
-        "Without an entry, a primitive costs 1, and any other operation what its definition does."
-    )?)
+    for (name, cells) in [(title, targets.iter().map(Target::to_string).collect())].into_iter().chain(rows) {
+        writeln!(text, "{name:<24}{}", cells.iter().map(|cell| format!("{cell:>9}")).collect::<String>())?;
+    }
+    Ok(())
 }

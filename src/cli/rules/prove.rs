@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::time::Duration;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,6 +26,9 @@ pub struct Arguments {
     /// What the solver may spend on one goal, in its own count of resources
     #[arg(long, value_name = "N", default_value_t = Solver::BUDGET, value_parser = clap::value_parser!(u32).range(1..))]
     budget: u32,
+    /// Stop the solver after so long on one goal, and fail, since the verdict then depends on the machine
+    #[arg(long, value_name = "SECONDS", default_value_t = Solver::TIMEOUT.as_secs(), value_parser = clap::value_parser!(u64).range(1..))]
+    timeout: u64,
     /// How many rules to prove at once [default: one for each core]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -39,6 +43,7 @@ fn describe(definition: &Definition, verdict: &Verdict) -> String {
         Verdict::Proved { typings: 1 } => format!("proved     {name} (1 typing)\n"),
         Verdict::Proved { typings } => format!("proved     {name} ({typings} typings)\n"),
         Verdict::Tested { reason, tests } => format!("tested     {name} ({tests} tests): {reason}\n"),
+        Verdict::TimedOut { reason, tests } => format!("timed out  {name} ({tests} tests): {reason}\n"),
         Verdict::Refuted(values) => format!("refuted    {name} ({})\n{values}\n", place()),
         Verdict::Unchecked(reason) => format!("unchecked  {name} ({}): {reason}\n", place()),
     }
@@ -52,7 +57,8 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
         definitions.retain(|definition| definition.rule.name.contains(text));
         ensure!(!definitions.is_empty(), "no rule has `{text}` in its name");
     }
-    let solver = Solver::new(&arguments.solver, arguments.budget)?;
+    let solver = Solver::new(&arguments.solver, arguments.budget)?
+        .with_timeout(Duration::from_secs(arguments.timeout));
     // Each verdict is printed once those before it are, so the output is the same on every run.
     let queue = Mutex::new((0, BTreeMap::new()));
     let judge = |(nth, definition): (usize, &Definition)| {
@@ -78,10 +84,14 @@ pub fn run(arguments: &Arguments) -> Result<bool> {
     let proved = count(|verdict| matches!(verdict, Verdict::Proved { .. }));
     let tested = count(|verdict| matches!(verdict, Verdict::Tested { .. }));
     let refuted = count(|verdict| matches!(verdict, Verdict::Refuted(_)));
-    let unchecked = verdicts.len() - proved - tested - refuted;
+    let timed_out = count(|verdict| matches!(verdict, Verdict::TimedOut { .. }));
+    let unchecked = verdicts.len() - proved - tested - refuted - timed_out;
+    if timed_out > 0 {
+        print(format!("{timed_out} timed out; raise --timeout, or lower --budget to have them tested\n"))?;
+    }
     if unchecked > 0 {
         print(format!("{unchecked} could not be checked\n"))?;
     }
     print(format!("{proved} proved, {tested} tested, {refuted} refuted\n"))?;
-    Ok(refuted + unchecked == 0)
+    Ok(refuted + unchecked + timed_out == 0)
 }

@@ -59,7 +59,18 @@ impl<D: Domain> Maths<'_, D> {
                 let zero = self.number(0.0);
                 self.test(INe, x[0], zero)
             }
-            ActiveOnly | CompareMask => x[0],
+            ActiveOnly => self.apply(And, x),
+            CompareMask => {
+                let clear = self.number(0.0);
+                self.select(x[1], x[0], clear)
+            }
+            SourceLane => {
+                let (shift, row) = (self.number(4.0), self.number(15.0));
+                let (cleared, flipped) =
+                    (self.chain([UShr, IAnd], &[x[0], shift, row]), self.apply(IAnd, &[x[0], row]));
+                let kept = self.with_second([INot, IAnd], x[1], cleared);
+                self.apply(IXor, &[kept, flipped])
+            }
             CubeFace | CubeS | CubeT | CubeMajor => self.cube(op, x),
             _ => self.machine_float(op, x),
         }

@@ -6,10 +6,9 @@ use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 use symbolic_expressions::Sexp;
 
-/// Some of z3's loops count no resources, so a goal also ends after this many milliseconds.
-const BACKSTOP: u32 = 60_000;
 const END: &str = "end-of-answer";
 
 /// Why the solver gave no answer.
@@ -29,13 +28,17 @@ pub enum Answer {
     Impossible,
     /// The value of each variable of the script.
     Model(Vec<Sexp>),
+    /// The budget ran out, as it would on any machine.
     Unknown,
+    /// The clock stopped it first, so another machine may answer otherwise.
+    TimedOut,
 }
 
 /// An SMT solver, which can serve many threads.
 pub struct Solver {
     command: OsString,
     budget: u32,
+    timeout: Duration,
     idle: Mutex<Vec<Process>>,
 }
 
@@ -69,11 +72,24 @@ impl Solver {
     /// The default limit on one goal, in z3's own count of resources.
     pub const BUDGET: u32 = 16_000_000;
 
+    /// The default limit on one goal's time. It is there because some of z3's loops count no resources.
+    pub const TIMEOUT: Duration = Duration::from_secs(60);
+
     /// Starts `command`, which must take z3's options and tactics.
     pub fn new(command: impl Into<OsString>, budget: u32) -> Result<Self, SolverError> {
-        let mut solver = Self { command: command.into(), budget, idle: Mutex::default() };
+        let mut solver =
+            Self { command: command.into(), budget, timeout: Self::TIMEOUT, idle: Mutex::default() };
         solver.idle = Mutex::new(vec![solver.start()?]);
         Ok(solver)
+    }
+
+    /// Changes the limit on one goal's time. A verdict that it bears on says so.
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        self.timeout
     }
 
     pub(crate) fn budget(&self) -> u32 {
@@ -99,13 +115,17 @@ impl Solver {
     }
 
     fn converse(&self, process: &mut Process, script: &Script) -> io::Result<Answer> {
+        let mut failure = Answer::Unknown;
         for tactic in script.tactics {
             // A complaint about the goal must not pass for one about the budget, so the two are sent apart.
-            let complaint = process.ask(&format!("(reset)\n(set-option :rlimit 0)\n{}", script.text))?;
+            let complaint = process
+                .ask(&format!("(reset)\n(set-option :rlimit 0)\n(set-option :timeout 0)\n{}", script.text))?;
             if !complaint.is_empty() {
                 return Err(io::Error::other(complaint));
             }
-            let limits = format!("(set-option :timeout {BACKSTOP})\n(set-option :rlimit {})", self.budget);
+            let (start, milliseconds) = (Instant::now(), self.timeout.as_millis().clamp(1, i32::MAX as u128));
+            let limits =
+                format!("(set-option :timeout {milliseconds})\n(set-option :rlimit {})", self.budget);
             match process.ask(&format!("{limits}\n(check-sat-using {tactic})\n"))?.trim() {
                 "unsat" => return Ok(Answer::Impossible),
                 "sat" if script.variables.is_empty() => return Ok(Answer::Model(Vec::new())),
@@ -121,10 +141,12 @@ impl Solver {
                         values.filter_map(|mut pair| pair.take_list().ok()?.pop()).collect(),
                     ));
                 }
+                // z3 gives the same reason for either limit.
+                _ if start.elapsed() >= self.timeout => failure = Answer::TimedOut,
                 _ => {}
             }
         }
-        Ok(Answer::Unknown)
+        Ok(failure)
     }
 }
 

@@ -34,6 +34,17 @@ fn each_fault_is_reported_at_its_line_with_advice() {
         ("(rule q (imul ?a 16) (shl ?a 4) :not-on (imul 16 ?x))", "against its `:not-on`"),
         ("(rule r (imul ?a 1) ?a :both)", "`:both` needs an operation"),
         ("(rule s (sin ?k) (fneg (sin (fneg ?k))) :if (const ?k))", "those are folded first"),
+        (
+            "(rule t (if-phi ?c (inot ?a) (inot ?b)) (inot (if-phi ?c ?a ?b)))",
+            "only as variables or literals",
+        ),
+        (
+            "(rule u (if-phi ?c ?a ?b) (if-phi (not ?c) ?b ?a))",
+            "a new phi must join where a matched one does",
+        ),
+        ("(rule v (if-phi ?c true false) (and ?c ?c))", "`phi-is-condition/itself` got there first"),
+        ("(rule w (umod ?a ?b) ?a :if (ult (upper ?a) (lower ?b)))", "`small-dividend/umod` got there first"),
+        ("(rule x (ixor ?a ?b) (ixor ?b ?a) :if (uniform ?a))", "its sides are one e-graph node"),
     ];
     let text: String = faults.iter().map(|(rule, _)| format!("{rule}\n")).collect();
     let (status, output) = shaderegg(&[("a.rules", &text)], &["rules", "check", "a.rules"]);

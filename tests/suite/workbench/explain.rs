@@ -86,3 +86,16 @@ fn impact_compares_a_corpus_with_and_without_some_rules() {
     assert_eq!(row("", "inverse-twice"), [0.0; 3]);
     assert_has(&output, &["Most helped", "skinning.vert.spv", "Optimising took"]);
 }
+
+#[test]
+fn impact_counts_machine_instructions_for_selection_rules_and_their_costs() {
+    let floats = concat!(env!("CARGO_MANIFEST_DIR"), "/rules/gfx1030/floats.rules");
+    let costs = [("a.costs", "(select gfx1030) (cost 9 fma)")];
+    for (path, verdict) in [(floats, "Most helped"), ("a.costs", "Most hurt")] {
+        let (status, output) = shaderegg(&costs, &["rules", "impact", path, SKINNING]);
+        assert_has(&output, &[verdict, "in the machine code of the 1 that compile"]);
+        assert!(status == 0 && !output.contains("\nspirv"), "{output}");
+        let is_used = |line: &str| line.ends_with(" 1  fuse/add");
+        assert_eq!(output.lines().any(is_used), path == floats, "{output}");
+    }
+}

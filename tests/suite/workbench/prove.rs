@@ -90,6 +90,47 @@ fn a_spent_budget_gives_tested_and_never_proved() {
 }
 
 #[test]
+fn the_clock_never_passes_for_the_budget() {
+    let rule = "(rule hard (udiv (udiv ?a 7) 11) (udiv ?a 77) :if (is i64 ?a) :if (scalar ?a))";
+    let (status, output) = run(rule, &["--budget", "4000000000", "--timeout", "1"]);
+    assert_has(
+        &output,
+        &["timed out  hard", "with budget left", "1 timed out;", "0 proved, 0 tested, 0 refuted\n"],
+    );
+    assert_eq!(status, 1);
+}
+
+#[test]
+fn lanes_and_exec_are_part_of_the_claim() {
+    let dpp = |operand: &str| format!("(rule r (fadd (lane-move ?v ?lanes ?exec) ?a) (fadd {operand} ?a))");
+    let vcc = |mask: &str| format!("(rule r (active-only (flt ?a ?b) ?exec) {mask})");
+    let true_rules = [
+        dpp("(lane-operand ?v ?lanes ?exec)"),
+        dpp("(lane-operand ?v (iand ?lanes 255) ?exec)"),
+        vcc("(compare-mask (flt ?a ?b) ?exec)"),
+        "(rule r (lane-move (lane-move ?v 1 true) 2 true) (lane-move ?v 3 true))".into(),
+        "(rule r (lane-move (lane-move ?v 5 true) 5 true) ?v)".into(),
+        "(rule r (lane-move ?v ?lanes true) ?v :if (uniform ?v))".into(),
+    ];
+    true_rules.iter().for_each(|rule| assert!(matches!(verdict(rule), Verdict::Proved { .. }), "{rule}"));
+    let false_rules = [
+        dpp("(lane-operand ?v ?lanes true)"),
+        dpp("(lane-operand ?v ?lanes (not ?exec))"),
+        dpp("(lane-operand ?v (ixor ?lanes 1) ?exec)"),
+        dpp("(lane-operand ?v (iand ?lanes 15) ?exec)"),
+        dpp("(select ?exec (lane-operand ?v ?lanes true) 0.0)"),
+        dpp("(select ?exec ?v 0.0)"),
+        vcc("(compare-mask (flt ?a ?b) true)"),
+        vcc("(not (compare-mask (fuge ?a ?b) ?exec))"),
+        "(rule r (and (active-only (flt ?a ?b) ?now) ?then) (compare-mask (flt ?a ?b) ?then))".into(),
+        "(rule r (lane-move (fneg ?v) ?lanes ?exec) (fneg (lane-move ?v ?lanes ?exec)))".into(),
+        "(rule r (lane-move (lane-move ?v 5 ?exec) 5 ?exec) ?v)".into(),
+    ];
+    false_rules.iter().for_each(|rule| assert!(matches!(verdict(rule), Verdict::Refuted(_)), "{rule}"));
+    assert_has(&run(&false_rules[2], &[]).1, &["this lane = ", "?v in the source lane of shuffle 2 = "]);
+}
+
+#[test]
 fn a_rule_that_claims_nothing_is_not_proved() {
     let rules = "(rule typeless (fadd (iadd ?a ?a) ?a) ?a) (rule vacuous (iadd ?a ?k) 0 :if (ult ?k 0))";
     let (status, output) = run(rules, &[]);
@@ -168,6 +209,9 @@ const FAULTS: &[[&str; 3]] = &[
     ["matrix-chain/column", "(matvec ?a (matvec ?b", "(matvec ?b (matvec ?a"],
     ["transpose/product", "(matmul ?b ?a)", "(matmul ?a ?b)"],
     ["imm-commute/flt", "(fgt", "(fge"],
+    ["dpp-combine/isub", "(lane-operand ?v ?lanes ?exec)", "(lane-operand ?v ?lanes true)"],
+    ["dpp-combine/fmul", "(lane-operand ?v ?lanes", "(lane-operand ?v (iadd ?lanes 1)"],
+    ["branch-on-vcc/ult", "(compare-mask (ult ?a ?b) ?exec)", "(compare-mask (ult ?a ?b) (not ?exec))"],
     ["bcsel-of-phi/both-fixed", "(loop-phi ?first ?a ?b)", "(loop-phi ?first ?b ?a)"],
 ];
 
@@ -176,7 +220,8 @@ fn a_fault_planted_in_each_of_fifty_rules_is_caught() {
     let rules = RuleSet::built_in();
     assert!(FAULTS.len() >= 50);
     FAULTS.par_iter().for_each(|[name, sound, faulty]| {
-        let text = rules.iter().find(|rule| rule.name == *name).expect(name).to_string();
+        let text =
+            rules.iter().chain(rules.selecting()).find(|rule| rule.name == *name).expect(name).to_string();
         assert_has(&text, &[sound]);
         let text = text.replacen(sound, faulty, 1);
         assert!(matches!(verdict(&text), Verdict::Refuted(_)), "{text}");

@@ -161,9 +161,13 @@ pub fn is_selectable(op: Op) -> bool {
 impl Emitter<'_> {
     pub fn arithmetic(&mut self, value: Value, op: Op, x: &[Value]) -> Result<()> {
         use Op::*;
-        if matches!(op, Construct | Extract | LaneMove | LaneOperand | ActiveOnly | CompareMask)
+        if matches!(op, Construct | Extract)
             || self.unwrapped(value) != value
+            || self.under_exec(value).is_some()
         {
+            return Ok(());
+        } else if op.crosses_lanes() {
+            self.places[value] = self.lane_move(x)?;
             return Ok(());
         }
         let scalar = self.scalar_of(value);

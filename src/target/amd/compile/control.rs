@@ -2,7 +2,7 @@
 //!
 //! No code runs with exec at 0: wherever the last lane may have left, the wave skips to where others rejoin.
 
-use super::emit::{EXEC, Emitter, Label, Place, ZERO};
+use super::emit::{EXEC, Emitter, Label, ONES, Place, ZERO};
 use super::survey::{length, opcode_of, statement_length};
 use crate::backend::vectorise::Access;
 use crate::backend::{Jumps, Result, Spread, is_within};
@@ -111,6 +111,9 @@ impl<'a> Emitter<'a> {
         self.origins[value] = (self.epoch, None);
         if let Kind::Pure(op) = inst.kind {
             return self.arithmetic(value, op, &inst.args);
+        } else if super::tokens::is_token(self.declarations, inst) {
+            self.places[value] = ONES;
+            return Ok(());
         } else if let Some(access) = Access::of(self.function, self.declarations, value) {
             return match access.located.transfer {
                 Transfer::Load => self.load(value, &access, after),

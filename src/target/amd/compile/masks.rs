@@ -5,6 +5,7 @@
 
 use super::emit::{EXEC, Emitter, Label, ONES, Place, ZERO};
 use super::survey::opcode_of;
+use super::tokens::is_token;
 use crate::backend::Spread;
 use crate::ir::{Class, Op, Value, spv};
 use crate::regalloc::{Bank, Tuple};
@@ -50,10 +51,19 @@ impl<'a> Emitter<'a> {
     /// The boolean under any negations, and whether it means the same.
     pub fn without_negation(&self, mut value: Value) -> (Value, bool) {
         let mut is_same = true;
-        while let Some((op @ (Op::Not | Op::ActiveOnly), &[inner])) = self.pure(value) {
-            (value, is_same) = (inner, is_same ^ (op == Op::Not));
+        loop {
+            (value, is_same) = match (self.pure(value), self.under_exec(value)) {
+                (Some((Op::Not, &[inner])), _) => (inner, !is_same),
+                (Some((Op::ActiveOnly, _)), Some(inner)) => (inner, is_same),
+                _ => return (value, is_same),
+            };
         }
-        (value, is_same)
+    }
+
+    /// The boolean of an `active-only` or a `compare-mask` on an exec token, which it equals in every active lane.
+    pub fn under_exec(&self, value: Value) -> Option<Value> {
+        let Some((Op::ActiveOnly | Op::CompareMask, &[inner, exec])) = self.pure(value) else { return None };
+        is_token(self.declarations, &self.function[exec]).then_some(inner)
     }
 
     /// The vector instruction that computes a boolean, with its operands.
@@ -90,7 +100,7 @@ impl<'a> Emitter<'a> {
             }
             Op::Select => return Some(self.select_masks(x)),
             Op::Not => s_not_b32,
-            Op::And => s_and_b32,
+            Op::And | Op::ActiveOnly | Op::CompareMask => s_and_b32,
             Op::Or => s_or_b32,
             Op::Xor => s_xor_b32,
             Op::Xnor => s_xnor_b32,
@@ -175,7 +185,9 @@ impl<'a> Emitter<'a> {
 
     /// The mask of a `compare-mask`, if its comparison ran in just the lanes that are active now.
     pub fn exact_mask(&mut self, value: Value) -> Option<Place> {
-        let Some((Op::CompareMask, &[compared])) = self.pure(value) else { return None };
+        let (Some((Op::CompareMask, _)), Some(compared)) = (self.pure(value), self.under_exec(value)) else {
+            return None;
+        };
         let is_exact = self.vector_comparison(compared).is_some() && self.origins[compared].0 == self.epoch;
         is_exact.then(|| self.operand(compared))
     }

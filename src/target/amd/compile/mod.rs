@@ -18,6 +18,7 @@ mod shared;
 mod stage;
 mod subgroups;
 mod survey;
+mod tokens;
 mod waits;
 
 use super::abi::{Description, FloatMode};
@@ -33,10 +34,9 @@ use crate::ir::spv::{self, ExecutionMode};
 use crate::ir::{FloatEnv, Module, Operand, Raw};
 use crate::regalloc::{self, Allocation, Bank, Code, File};
 use crate::stats::Applied;
-use crate::target::{CostModel, CostTable};
+use crate::target::CostModel;
 use crate::{CompileOptions, Error, FloatPolicy, Optimizer, Target};
 use emit::Emitter;
-use std::sync::{Arc, LazyLock};
 use survey::{Survey, has_mode};
 
 const VGPRS: u16 = 256;
@@ -64,12 +64,6 @@ fn select(
     wave: WaveSize,
     applied: &mut Applied,
 ) -> Result<(Module, LiveLanes)> {
-    static COSTS: LazyLock<Arc<CostTable>> = LazyLock::new(|| {
-        Arc::new(CostTable::built_in(
-            "selection.table",
-            include_str!("../../../../rules/gfx1030/selection.table"),
-        ))
-    });
     let hardware = Hardware { subgroup_size: wave.lanes(), register_array_limit: REGISTER_ARRAY_LIMIT };
     let mut lowered = lower::run(module, entry, hardware)?;
     let Module { entry_points, declarations, functions, .. } = &mut lowered;
@@ -77,9 +71,13 @@ fn select(
         (FloatEnv::of(&entry_points[0], declarations), optimizer.float == FloatPolicy::Exact);
     let (target, context) = (Target::Gfx1030, &mut Context { declarations, env, is_exact, applied });
     let rules = optimizer.rules.for_selection(target, alu::is_selectable);
-    let engine =
-        &mut Engine { rules, target, model: &mut CostModel::for_selection(Arc::clone(&COSTS), target) };
-    let lanes = select::run(&mut functions[entry_points[0].function], context, engine, survey::spread);
+    let engine = &mut Engine {
+        rules,
+        target,
+        model: &mut CostModel::for_selection(optimizer.rules.selection_costs(target), target),
+    };
+    let lanes =
+        select::run(&mut functions[entry_points[0].function], context, engine, survey::spread, tokens::mark);
     Ok((lowered, lanes))
 }
 

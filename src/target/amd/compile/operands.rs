@@ -73,9 +73,7 @@ impl<'a> Emitter<'a> {
             _ if self.function[value].kind == Kind::Undef => ZERO,
             (Some((Op::Construct, parts)), _) => self.operand(parts[lane]),
             (Some((Op::Extract, args)), _) => self.lane(args[0], self.known(args[1]).unwrap_or(0) as usize),
-            (Some((Op::LaneMove | Op::LaneOperand | Op::ActiveOnly | Op::CompareMask, args)), _) => {
-                self.operand(args[0])
-            }
+            (Some((_, args)), _) if self.under_exec(value).is_some() => self.operand(args[0]),
             (_, Some((origin, word))) => self.fetch(origin, word).into(),
             _ if self.places[value] != Place::Off => self.places[value],
             _ => self.vectors.get(&value).map_or(ZERO, |lanes| lanes[lane]),
@@ -250,13 +248,13 @@ impl<'a> Emitter<'a> {
     pub fn on_values(&mut self, opcode: Opcode, values: &[Value]) -> Place {
         let inputs = self.inputs(opcode, values);
         for (at, &value) in values.iter().enumerate().filter(|_| opcode.has(Traits::DPP)) {
-            let Some((Op::LaneOperand, &[shuffle])) = self.pure(self.unsigned(value).0) else { continue };
+            let Some((Op::LaneOperand, &[source, pattern, exec])) = self.pure(self.unsigned(value).0) else {
+                continue;
+            };
             let is_plain = inputs.iter().all(|own| self.is_vector(own.source) && own.part == Select::Dword);
             let opcode = if at == 0 { Some(opcode) } else { opcode.swapped() };
-            if let (Some(opcode), Some(dpp), true) =
-                (opcode, self.dpp(shuffle), is_plain && self.origins[shuffle].0 == self.epoch)
-            {
-                let (mut inputs, source) = (inputs.clone(), self.operand(self.function[shuffle].args[1]));
+            if let (Some(opcode), Some(dpp), true) = (opcode, self.dpp_under(pattern, exec), is_plain) {
+                let (mut inputs, source) = (inputs.clone(), self.operand(source));
                 inputs[at].source = self.in_vector(source).into();
                 inputs.swap(0, at);
                 let dst = self.vector(1);

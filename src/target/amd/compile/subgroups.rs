@@ -2,7 +2,8 @@
 
 use super::alu::vector_opcode;
 use super::emit::{EXEC, Emitter, ONES, Place, ZERO};
-use super::survey::{literal_of, opcode_of};
+use super::survey::literal_of;
+use super::tokens::{is_token, pattern};
 use crate::Error;
 use crate::backend::{Result, Spread};
 use crate::ir::spv::{self, GroupOperation};
@@ -36,6 +37,15 @@ fn quad(lanes: [u8; 4]) -> Dpp {
     Dpp::new(DppPattern::QuadPermute(lanes.iter().rfold(0, |all, lane| all << 2 | lane)))
 }
 
+/// The DPP that reads as [`Op::SourceLane`] does with this pattern, if there is one.
+fn dpp(pattern: u32) -> Option<Dpp> {
+    match pattern {
+        0..16 => Some(Dpp::new(DppPattern::XorMask(pattern as u8))),
+        0x30..0x34 => Some(quad([pattern as u8 & 3; 4])),
+        _ => None,
+    }
+}
+
 impl Emitter<'_> {
     pub fn derivative(&mut self, opcode: spv::Op, value: Value) -> Place {
         let [from, to] = match opcode {
@@ -51,16 +61,28 @@ impl Emitter<'_> {
         slope.into()
     }
 
-    /// The DPP pattern that makes a shuffle, if there is one.
-    pub fn dpp(&self, shuffle: Value) -> Option<Dpp> {
-        let inst = &self.function[shuffle];
-        match (opcode_of(self.declarations, inst)?, self.known(*inst.args.get(2)?)?) {
-            (spv::Op::GroupNonUniformShuffleXor, mask @ 1..16) => {
-                Some(Dpp::new(DppPattern::XorMask(mask as u8)))
-            }
-            (spv::Op::GroupNonUniformQuadBroadcast, lane @ 0..4) => Some(quad([lane as u8; 4])),
-            _ => None,
+    /// The DPP that reads by a pattern, if the lanes of an exec token are just those that are active.
+    pub fn dpp_under(&self, pattern: Value, exec: Value) -> Option<Dpp> {
+        let is_current =
+            is_token(self.declarations, &self.function[exec]) && self.origins[exec].0 == self.epoch;
+        dpp(self.known(pattern).filter(|_| is_current)?)
+    }
+
+    /// The shuffle that a token was made for, or else a move of its own.
+    pub fn lane_move(&mut self, x: &[Value]) -> Result<Place> {
+        let (token, source) = (&self.function[x[2]], self.operand(x[0]));
+        if let (true, &[shuffle]) = (is_token(self.declarations, token), &token.args[..])
+            && let inst = &self.function[shuffle]
+            && pattern(self.function, self.declarations, inst) == self.known(x[1])
+            && (inst.args[1] == x[0] || self.operand(inst.args[1]) == source)
+        {
+            return Ok(self.operand(shuffle));
         }
+        let dpp = self.dpp_under(x[1], x[2]);
+        let dpp = dpp.ok_or_else(|| Error::Unsupported("a `lane-move` with this pattern or exec".into()))?;
+        let (source, dst) = (self.in_vector(source), self.vector(1));
+        self.shuffled(v_mov_b32, dst, dpp, &[source.into()]);
+        Ok(dst.into())
     }
 
     /// How many bits of a mask, given as its two words, are set below each lane's own.
@@ -157,7 +179,7 @@ impl Emitter<'_> {
         let dst = self.vector(1);
         let invocations: u32 = self.survey.interface.workgroup_size.iter().product();
         let is_compute = self.survey.interface.stage == crate::target::amd::abi::Stage::Compute;
-        match (self.dpp(value), index) {
+        match (pattern(self.function, self.declarations, &self.function[value]).and_then(dpp), index) {
             (Some(dpp), _) => self.shuffled(v_mov_b32, dst, dpp, &[source.into()]),
             (_, Place::Constant(mask)) if opcode == spv::Op::GroupNonUniformShuffleXor => {
                 self.exchange(dst, source, mask)

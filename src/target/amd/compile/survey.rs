@@ -48,6 +48,7 @@ pub fn spread(function: &Function, declarations: &Declarations, inst: &Inst, spr
         let is_float = |ty: Type| ty.shape().is_some_and(|shape| shape.scalar.class == Class::Float);
         return match op {
             Op::FToU | Op::FToS => scalar_if(true),
+            Op::LaneMove | Op::LaneOperand => Spread::Divergent,
             Op::PackHalves | Op::Bitcast | Op::Select | Op::Extract | Op::Construct | Op::Copy => widest,
             _ if is_float(inst.ty) || is_float(function[inst.args[0]].ty) => scalar_if(false),
             _ if op.is_machine() && !super::alu::has_scalar_form(op) => scalar_if(false),
@@ -62,6 +63,8 @@ pub fn spread(function: &Function, declarations: &Declarations, inst: &Inst, spr
     }
     let Some(opcode) = opcode_of(declarations, inst) else { return widest };
     match opcode {
+        // In the lanes that matter it is simply true.
+        _ if super::tokens::is_token(declarations, inst) => Spread::Scalar,
         GroupNonUniformAll | GroupNonUniformAny | GroupNonUniformBallot | GroupNonUniformBroadcastFirst => {
             Spread::Scalar
         }
