@@ -22,9 +22,22 @@ pub enum Error {
     /// The entry point to compile is missing or ambiguous.
     #[error("{0}")]
     EntryPoint(String),
-    /// A back end has caught a fault of its own.
-    #[error("{0}, which is a bug in shaderegg")]
+    /// shaderegg has caught a fault of its own.
+    #[error(
+        "{0}, which is a bug in shaderegg {version}. Please report it to the maintainers, with the input file, the \
+         options and this message",
+        version = env!("CARGO_PKG_VERSION")
+    )]
     Internal(String),
+}
+
+impl Error {
+    /// The [`Error::Internal`] for what [`std::panic::catch_unwind`] has caught.
+    pub fn from_panic(payload: &(dyn std::any::Any + Send)) -> Self {
+        let message =
+            payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+        Self::Internal(format!("it caused a panic ({})", message.unwrap_or("with no message")))
+    }
 }
 
 impl From<crate::interp::Error> for Error {

@@ -2,9 +2,11 @@
 
 use crate::egraph::{Outcome, Recorder};
 use crate::rules::RuleSet;
+use crate::spirv::Omissions;
 use crate::stats::{Applied, Costs, Stats};
-use crate::{CompileOptions, Error, MachineCode, Module, Target, pipeline};
+use crate::{CompileOptions, Error, MachineCode, Module, Target, pipeline, smallest};
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 /// How far float results may change.
@@ -40,6 +42,8 @@ pub struct Optimizer {
     pub(crate) float: FloatPolicy,
     pub(crate) rules: Arc<RuleSet>,
     pub(crate) specialization: BTreeMap<u32, String>,
+    wants_smallest: bool,
+    omissions: Omissions,
     disabled: Vec<&'static str>,
     observer: Option<Arc<Observer>>,
 }
@@ -72,6 +76,8 @@ impl Optimizer {
             float: FloatPolicy::default(),
             rules: Arc::clone(&BUILT_IN),
             specialization: BTreeMap::new(),
+            wants_smallest: false,
+            omissions: Omissions::default(),
             disabled: Vec::new(),
             observer: None,
         }
@@ -80,6 +86,21 @@ impl Optimizer {
     /// Sets how far float results may change.
     pub fn float(self, float: FloatPolicy) -> Self {
         Self { float, ..self }
+    }
+
+    /// Aims for the fewest bytes, rather than the fastest code. That takes about three times as long.
+    pub fn smallest(self, wants_smallest: bool) -> Self {
+        Self { wants_smallest, ..self }
+    }
+
+    /// Leaves names, source text, lines and debug information out of the binary.
+    pub fn strip_debug(self, debug: bool) -> Self {
+        Self { omissions: Omissions { debug, ..self.omissions }, ..self }
+    }
+
+    /// Leaves the descriptor bindings that no code uses out of the binary, where reflection will miss them.
+    pub fn remove_unused_bindings(self, unused_bindings: bool) -> Self {
+        Self { omissions: Omissions { unused_bindings, ..self.omissions }, ..self }
     }
 
     /// Uses these rules instead of the built-in ones.
@@ -97,6 +118,8 @@ impl Optimizer {
 
     /// Switches off the pass, the rule, or all the variants of the rule that has this name.
     pub fn disable(mut self, name: &str) -> Result<Self, Error> {
+        // Statistics count some of the work of `promote` under this name.
+        let name = if name == "const-prop" { "promote" } else { name };
         let pass = Self::PHASES.iter().copied().chain(Self::parts()).find(|&pass| pass == name);
         self.disabled.extend(pass);
         let is_rule = Arc::make_mut(&mut self.rules).remove(name);
@@ -118,34 +141,118 @@ impl Optimizer {
 
     /// Optimises a module. The result is the same on every run and every host.
     pub fn run(&self, module: Module) -> Result<Optimized, Error> {
-        self.run_with(module, None)
+        self.run_with(Input::Module(Box::new(module)), None)
+    }
+
+    /// Reads and optimises a binary. One that cannot be optimised comes back byte for byte.
+    ///
+    /// ```
+    /// use shaderegg::{Error, Optimizer, Target};
+    ///
+    /// let optimizer = Optimizer::new(Target::Spirv).strip_debug(true);
+    /// let input = std::fs::read("examples/lighting.frag.spv")?;
+    /// let result = optimizer.run_spirv(&input)?;
+    /// assert!(result.unchanged().is_none() && result.to_spirv().len() < input.len());
+    ///
+    /// assert!(matches!(optimizer.run_spirv(b"void main() {}"), Err(Error::Malformed(_))));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn run_spirv(&self, bytes: &[u8]) -> Result<Optimized, Error> {
+        self.run_with(Input::Binary(bytes.to_vec()), None)
     }
 
     /// [`Optimizer::run`], with what a recorder learns from it.
     pub(crate) fn record(&self, module: Module, recorder: Recorder) -> Result<(Optimized, Recorder), Error> {
-        let mut result = self.run_with(module, Some(Box::new(recorder)))?;
+        let mut result = self.run_with(Input::Module(Box::new(module)), Some(Box::new(recorder)))?;
         let recorder = result.report.applied.recorder.take().unwrap_or_default();
         Ok((result, *recorder))
     }
 
-    fn run_with(&self, module: Module, recorder: Option<Box<Recorder>>) -> Result<Optimized, Error> {
+    fn run_with(&self, input: Input, recorder: Option<Box<Recorder>>) -> Result<Optimized, Error> {
         let _span = tracing::info_span!("optimize").entered();
+        let applied = Applied { recorder, ..self.nothing_applied() };
         crate::with_deep_stack(|| {
-            let mut applied = Applied { recorder, ..self.nothing_applied() };
-            let mut outcome = Outcome::default();
-            let mut unchanged = module.verbatim.as_ref().map(|verbatim| verbatim.reason.clone());
-            let mut optimized = module.clone();
-            if unchanged.is_none() {
-                outcome = pipeline::run(&mut optimized, self, &mut applied)?;
-                if let Err(invalid) = optimized.validate() {
-                    unchanged =
-                        Some(format!("shaderegg made an invalid module of it, which is a bug: {invalid}"));
-                    (optimized, applied) = (module.clone(), Applied::default());
-                }
+            self.guarded(input, |module| match self.wants_smallest {
+                true => smallest::run(self, module, applied),
+                false => self.attempt(module, applied, |_| {}),
+            })
+        })
+    }
+
+    /// Runs the passes and then `finish`, and checks and writes the result.
+    pub(crate) fn attempt(
+        &self,
+        mut module: Module,
+        mut applied: Applied,
+        finish: impl FnOnce(&mut Module),
+    ) -> Result<Attempt, Error> {
+        let outcome = pipeline::run(&mut module, self, &mut applied)?;
+        finish(&mut module);
+        module.validate().map_err(|invalid| Error::Internal(format!("the result is invalid ({invalid})")))?;
+        Ok(Attempt { spirv: module.to_spirv_without(self.omissions)?, module, outcome, applied })
+    }
+
+    /// What `work` makes of the input, or the input itself if that fails by a fault of ours.
+    fn guarded(
+        &self,
+        input: Input,
+        work: impl FnOnce(Module) -> Result<Attempt, Error>,
+    ) -> Result<Optimized, Error> {
+        let read_and_work = || match input.module()? {
+            module if module.verbatim.is_some() => Attempt::nothing(module),
+            module => work(module),
+        };
+        let crash = |payload: Box<_>| Err(Error::from_panic(&*payload));
+        let (attempt, fault) = match catch_unwind(AssertUnwindSafe(read_and_work)).unwrap_or_else(crash) {
+            // The input would not do in the place of a module whose constants are frozen.
+            Err(fault @ Error::Internal(_)) if self.specialization.is_empty() => {
+                let module = match &input {
+                    Input::Module(module) => Module::clone(module),
+                    Input::Binary(bytes) => Module::verbatim(fault.to_string(), bytes),
+                };
+                (Attempt::nothing(module)?, Some(fault.to_string()))
             }
-            let spirv = optimized.to_spirv()?;
-            let report = Report { optimizer: self.clone(), unchanged, outcome, applied };
-            Ok(Optimized { original: module, optimized, spirv, report, stats: OnceLock::new() })
+            attempt => (attempt?, None),
+        };
+        let Attempt { module: optimized, spirv, outcome, applied } = attempt;
+        let has_failed = fault.is_some();
+        let unchanged = fault.or_else(|| Some(optimized.verbatim.as_ref()?.reason.clone()));
+        let report = Report { optimizer: self.clone(), unchanged, has_failed, outcome, applied };
+        Ok(Optimized { input, optimized, spirv, report, stats: OnceLock::new() })
+    }
+}
+
+/// A binary is smaller than its module, so it is read again if the original is needed.
+#[derive(Debug)]
+enum Input {
+    Module(Box<Module>),
+    Binary(Vec<u8>),
+}
+
+impl Input {
+    fn module(&self) -> Result<Module, Error> {
+        match self {
+            Self::Module(module) => Ok(Module::clone(module)),
+            Self::Binary(bytes) => Module::from_spirv(bytes),
+        }
+    }
+}
+
+/// What one run of the passes gave.
+pub(crate) struct Attempt {
+    module: Module,
+    pub spirv: Vec<u8>,
+    outcome: Outcome,
+    applied: Applied,
+}
+
+impl Attempt {
+    fn nothing(module: Module) -> Result<Self, Error> {
+        Ok(Self {
+            spirv: module.to_spirv()?,
+            module,
+            outcome: Outcome::default(),
+            applied: Applied::default(),
         })
     }
 }
@@ -154,6 +261,7 @@ impl Optimizer {
 struct Report {
     optimizer: Optimizer,
     unchanged: Option<String>,
+    has_failed: bool,
     outcome: Outcome,
     applied: Applied,
 }
@@ -161,7 +269,7 @@ struct Report {
 /// An optimised module.
 #[derive(Debug)]
 pub struct Optimized {
-    original: Module,
+    input: Input,
     optimized: Module,
     spirv: Vec<u8>,
     report: Report,
@@ -206,24 +314,65 @@ impl Optimized {
         self.report.unchanged.as_deref()
     }
 
+    /// Whether the module is [`Optimized::unchanged`] because of a bug in shaderegg.
+    pub fn has_failed(&self) -> bool {
+        self.report.has_failed
+    }
+
     /// What was done, and what it bought. Costs are worked out on the first call.
     pub fn stats(&self) -> &Stats {
         self.stats.get_or_init(|| {
-            let Report { optimizer: Optimizer { target, rules, .. }, unchanged, outcome, applied } =
+            let Report { optimizer: Optimizer { target, rules, .. }, unchanged, outcome, applied, .. } =
                 &self.report;
-            let [before, after] = [&self.original, &self.optimized]
-                .map(|module| crate::with_deep_stack(|| pipeline::costs(module.clone(), rules, Target::ALL)));
-            let costs = Target::ALL.map(|target| {
-                (target, Costs { before: before[target as usize], after: after[target as usize] })
-            });
+            let costs = |original: Module| {
+                let [before, after] = [original, self.optimized.clone()]
+                    .map(|module| crate::with_deep_stack(|| pipeline::costs(module, rules, Target::ALL)));
+                let costs = before.into_iter().zip(after).map(|(before, after)| Costs { before, after });
+                Target::ALL.into_iter().zip(costs).collect()
+            };
+            let original = unchanged.is_none().then(|| self.input.module().ok()).flatten();
             Stats {
                 target: *target,
                 unchanged: unchanged.clone(),
-                costs: costs.into_iter().filter(|_| self.original.verbatim.is_none()).collect(),
+                costs: original.map(costs).unwrap_or_default(),
                 stop_reason: outcome.stop_reason,
                 nodes: outcome.nodes,
                 applied: applied.counts.iter().map(|(id, &times)| (id.clone(), times)).collect(),
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::ExitKind;
+
+    const SHADER: &[u8] = include_bytes!("../examples/skinning.vert.spv");
+
+    fn spoiled(optimizer: Optimizer) -> Result<Optimized, Error> {
+        let spoil = |module: &mut Module| {
+            module.functions.values_mut().for_each(|function| function.body.exit.kind = ExitKind::Break);
+        };
+        optimizer.guarded(Input::Binary(SHADER.to_vec()), |module| {
+            optimizer.attempt(module, Applied::default(), spoil)
+        })
+    }
+
+    #[test]
+    fn an_invalid_result_or_a_panic_gives_the_input_back() {
+        let optimizer = Optimizer::new(Target::Spirv);
+        let crashed = optimizer.clone().after_each_phase(|phase, _| panic!("in {phase}")).run_spirv(SHADER);
+        for (result, cause) in [(spoiled(optimizer), "outside any loop"), (crashed, "in inline")] {
+            let result = result.unwrap();
+            assert!(result.has_failed() && result.to_spirv() == SHADER && result.stats().costs.is_empty());
+            let reason = result.unchanged().unwrap();
+            assert!(reason.contains(cause) && reason.contains("Please report"), "{reason}");
+        }
+    }
+
+    #[test]
+    fn the_input_does_not_stand_in_for_a_specialised_module() {
+        assert!(matches!(spoiled(Optimizer::new(Target::Spirv).specialize(0, 1)), Err(Error::Internal(_))));
     }
 }

@@ -193,12 +193,8 @@ impl Promoter<'_> {
             return variable;
         }
         let Builder { function, declarations, .. } = &mut self.builder;
-        let step = |whole, &index: &Value| {
-            declarations
-                .element(whole)
-                .or_else(|| declarations.member(whole, function.integer(index, declarations)?))
-        };
-        let pointee = indices.iter().try_fold(self.split.parts[part].ty, step).expect("a valid access");
+        let pointee =
+            function.accessed(self.split.parts[part].ty, indices, declarations).expect("a valid access");
         let ty = declarations.pointer(spv::StorageClass::Function, pointee);
         self.builder.push(Kind::Access, ty, &[&[variable], indices].concat())
     }

@@ -1,23 +1,41 @@
 //! Works on one file, or on every module under a folder.
 
-use super::files;
+use super::{files, progress};
 use anyhow::{Context, Result, ensure};
+use indicatif::DecimalBytes;
 use rayon::prelude::*;
 use serde::Serialize;
+use std::io::IsTerminal;
 use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+/// One file of this many bytes takes long enough to show progress for.
+const SLOW_FILE: u64 = 1 << 20;
+/// With this much the library need not map a stack of its own for each module, which holds up other threads.
+const WORKER_STACK: usize = 40 << 20;
 
 #[derive(clap::Args)]
 pub struct Batch {
-    /// A SPIR-V file, or a folder of .spv files
-    #[arg(value_name = "IN")]
+    /// A SPIR-V file, a folder of .spv files, or - for standard input
+    #[arg(value_name = "IN", default_value = "-", hide_default_value = true)]
     input: PathBuf,
     /// The file to write, or the folder that mirrors IN; it may be IN itself
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    #[command(flatten)]
+    workers: Workers,
+}
+
+#[derive(clap::Args)]
+pub struct Workers {
     /// How many modules to work on at once [default: one for each core]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
+    /// Show no progress bar and no summary
+    #[arg(short, long)]
+    pub quiet: bool,
 }
 
 /// One line of statistics.
@@ -28,7 +46,62 @@ pub struct Record<T> {
     pub stats: T,
 }
 
+fn size(path: &Path) -> u64 {
+    path.metadata().map_or(0, |metadata| metadata.len())
+}
+
+impl Workers {
+    /// What `work` gives for each input, in order. One that fails or panics does not hold up the others.
+    pub fn each<T: Send>(
+        &self,
+        inputs: &[PathBuf],
+        work: impl Fn(&Path) -> Result<T> + Sync,
+    ) -> Result<Vec<Result<T>>> {
+        let attempt = |at: usize| {
+            let input = &inputs[at];
+            let outcome = catch_unwind(AssertUnwindSafe(|| work(input))).unwrap_or_else(|payload| {
+                Err(shaderegg::Error::from_panic(&*payload)).context(files::name(input))
+            });
+            progress::step();
+            (at, outcome)
+        };
+        // The largest go first, so that no core is left with one of them at the end.
+        let mut order: Vec<usize> = (0..inputs.len()).collect();
+        order.sort_by_cached_key(|&at| std::cmp::Reverse(size(&inputs[at])));
+        if !self.quiet && (inputs.len() > 1 || inputs.iter().any(|input| size(input) > SLOW_FILE)) {
+            progress::start(inputs.len());
+        }
+        let mut outcomes: Vec<_> = if inputs.len() == 1 {
+            vec![attempt(0)]
+        } else {
+            let jobs = self.jobs.map_or(0, |jobs| jobs.get().min(inputs.len()));
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(WORKER_STACK).build()?;
+            pool.install(|| order.into_iter().par_bridge().map(attempt).collect())
+        };
+        progress::finish();
+        outcomes.sort_by_key(|&(at, _)| at);
+        Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
+    }
+}
+
+/// The .spv files under a folder, of which there must be some, or else the file itself.
+pub fn modules(input: &Path) -> Result<Vec<PathBuf>> {
+    let modules = if files::is_folder(input) { files::under(input, "spv")? } else { vec![input.to_owned()] };
+    ensure!(!modules.is_empty(), "{}: there is no .spv file in this folder", input.display());
+    Ok(modules)
+}
+
+/// "1 module" or "2 modules".
+pub fn count_of_modules(count: usize) -> String {
+    format!("{count} module{}", if count == 1 { "" } else { "s" })
+}
+
 impl Batch {
+    /// Whether the result goes to standard output.
+    pub fn is_piped(&self) -> bool {
+        files::is_stream(&self.output)
+    }
+
     /// Calls `work` with each input and its output, and then `summarise` with what that gave. In a folder,
     /// outputs get `extension`, and a module that cannot be `done` does not hold up the others.
     pub fn run<T: Send>(
@@ -38,35 +111,70 @@ impl Batch {
         work: impl Fn(&Path, &Path) -> Result<Option<T>> + Sync,
         summarise: impl FnOnce(&[T]) -> Result<()>,
     ) -> Result<()> {
-        if !self.input.is_dir() {
-            return summarise(work(&self.input, &self.output)?.as_slice());
-        }
-        // Results of an earlier run in a folder inside the input are not inputs.
-        let [from, to] = [&self.input, &self.output].map(|path| path.canonicalize().ok());
-        let nested = from.zip(to).and_then(|(from, to)| {
-            Some(self.input.join(to.strip_prefix(&from).ok().filter(|_| to != from)?))
-        });
-        let mut inputs = files::under(&self.input, "spv")?;
-        inputs.retain(|input| nested.as_ref().is_none_or(|nested| !input.starts_with(nested)));
-        ensure!(!inputs.is_empty(), "{}: there is no .spv file in this folder", self.input.display());
-        let mirror = |input: &PathBuf| {
-            let mut output = self.output.join(input.strip_prefix(&self.input)?);
-            if output.extension().is_none_or(|own| !own.eq_ignore_ascii_case(extension)) {
-                output.set_extension(extension);
+        let (start, is_folder) = (Instant::now(), files::is_folder(&self.input));
+        let is_one_file = !is_folder && extension == "spv";
+        ensure!(
+            is_one_file || !self.is_piped(),
+            "several files cannot go to standard output: name one with -o"
+        );
+        let inputs = self.inputs()?;
+        let outcomes = self.workers.each(&inputs, |input| {
+            let output = if is_folder { self.mirror(input, extension)? } else { self.output.clone() };
+            let before = size(input);
+            Ok((work(input, &output)?, [before, size(&output)]))
+        })?;
+        let (mut records, mut written, mut bytes) = (Vec::new(), 0, [0; 2]);
+        for outcome in outcomes {
+            match outcome {
+                Ok((record, [before, after])) => {
+                    records.extend(record);
+                    (written, bytes) = (written + 1, [bytes[0] + before, bytes[1] + after]);
+                }
+                Err(error) if is_folder => progress::report(&error),
+                Err(error) => return Err(error),
             }
-            let folder = output.parent().unwrap_or(&self.output);
-            std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-            work(input, &output)
-        };
-        let pool =
-            rayon::ThreadPoolBuilder::new().num_threads(self.jobs.map_or(0, NonZeroUsize::get)).build()?;
-        let outcomes: Vec<_> = pool.install(|| inputs.par_iter().with_max_len(1).map(mirror).collect());
-        let written: Vec<_> =
-            outcomes.into_iter().filter_map(|outcome| outcome.inspect_err(super::report).ok()).collect();
-        let failures = inputs.len() - written.len();
-        summarise(&written.into_iter().flatten().collect::<Vec<_>>())?;
+        }
+        summarise(&records)?;
+        // A build script that handles one file at a time hears nothing, as from a compiler.
+        let is_watched = is_folder || std::io::stderr().is_terminal() && !bytes.contains(&0);
+        if is_watched && written > 0 && !self.workers.quiet {
+            let ([before, after], seconds) = (bytes.map(DecimalBytes), start.elapsed().as_secs_f64());
+            progress::say(format_args!(
+                "{done} {} in {seconds:.2} s: {before} in, {after} out",
+                count_of_modules(written)
+            ));
+        }
+        let failures = inputs.len() - written;
         ensure!(failures == 0, "{failures} of {} modules could not be {done}", inputs.len());
         Ok(())
+    }
+
+    fn inputs(&self) -> Result<Vec<PathBuf>> {
+        let mut inputs = modules(&self.input)?;
+        // Results of an earlier run in a folder inside the input are not inputs.
+        if files::is_folder(&self.input)
+            && let (Ok(from), Ok(to)) = (self.input.canonicalize(), self.output.canonicalize())
+            && let Some(nested) = to.strip_prefix(&from).ok().filter(|_| to != from)
+        {
+            inputs.retain(|input| !input.starts_with(self.input.join(nested)));
+            ensure!(
+                !inputs.is_empty(),
+                "{}: each .spv file in this folder is an output",
+                self.input.display()
+            );
+        }
+        Ok(inputs)
+    }
+
+    /// The output for an input in the folder, with the folders that it needs.
+    fn mirror(&self, input: &Path, extension: &str) -> Result<PathBuf> {
+        let mut output = self.output.join(input.strip_prefix(&self.input)?);
+        if output.extension().is_none_or(|own| !own.eq_ignore_ascii_case(extension)) {
+            output.set_extension(extension);
+        }
+        let folder = output.parent().unwrap_or(&self.output);
+        std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        Ok(output)
     }
 }
 
@@ -75,4 +183,19 @@ pub fn write_records<T: Serialize>(path: Option<&Path>, records: &[Record<T>]) -
     let Some(path) = path else { return Ok(()) };
     let lines = records.iter().map(|record| serde_json::to_string(record).map(|line| line + "\n"));
     files::write(path, lines.collect::<Result<String, _>>()?.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_is_an_error_for_its_own_file_alone() {
+        let inputs = ["a", "b", "c"].map(PathBuf::from);
+        let work = |input: &Path| if input == "b" { panic!("oh dear") } else { Ok(input.to_owned()) };
+        let outcomes = Workers { jobs: NonZeroUsize::new(2), quiet: true }.each(&inputs, work).unwrap();
+        let [Ok(first), Err(error), Ok(last)] = &outcomes[..] else { panic!("{outcomes:?}") };
+        assert_eq!([first, last], [&inputs[0], &inputs[2]]);
+        assert!(format!("{error:#}").starts_with("b: it caused a panic (oh dear)"), "{error:#}");
+    }
 }

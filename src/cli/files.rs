@@ -1,13 +1,52 @@
 //! Reading and writing the user's files.
 
-use anyhow::{Context, Result};
-use shaderegg::Module;
-use std::io::Write;
+use anyhow::{Context, Result, ensure};
+use shaderegg::{MAX_MODULE_BYTES, Module};
+use std::io::{IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 
+/// Whether a path stands for standard input or output.
+pub fn is_stream(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+pub fn is_folder(path: &Path) -> bool {
+    !is_stream(path) && path.is_dir()
+}
+
+/// What messages call an input.
+pub fn name(path: &Path) -> String {
+    if is_stream(path) { "standard input".to_owned() } else { path.display().to_string() }
+}
+
+/// A file or standard input, without waiting for the end of one that is too large.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let read = || {
+        let (mut bytes, limit) = (Vec::new(), MAX_MODULE_BYTES as u64 + 1);
+        if is_stream(path) {
+            ensure!(!std::io::stdin().is_terminal(), "it is a terminal: name a file, or pipe one in");
+            std::io::stdin().take(limit).read_to_end(&mut bytes)?;
+        } else {
+            let file = std::fs::File::open(path)?;
+            bytes.reserve(file.metadata()?.len().min(limit) as usize);
+            file.take(limit).read_to_end(&mut bytes)?;
+        }
+        ensure!(
+            bytes.len() <= MAX_MODULE_BYTES,
+            "it is larger than the limit of {} MiB",
+            MAX_MODULE_BYTES >> 20
+        );
+        Ok(bytes)
+    };
+    read().with_context(|| name(path))
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    String::from_utf8(read(path)?).with_context(|| name(path))
+}
+
 pub fn read_module(path: &Path) -> Result<Module> {
-    let read = || Ok::<_, anyhow::Error>(Module::from_spirv(&std::fs::read(path)?)?);
-    read().with_context(|| path.display().to_string())
+    Module::from_spirv(&read(path)?).with_context(|| name(path))
 }
 
 /// SPIR-V, or IR text if the file is named *.ir.
@@ -15,12 +54,15 @@ pub fn read_module_or_text(path: &Path) -> Result<Module> {
     if path.extension().is_none_or(|extension| !extension.eq_ignore_ascii_case("ir")) {
         return read_module(path);
     }
-    let read = || Ok::<_, anyhow::Error>(Module::from_text(&std::fs::read_to_string(path)?)?);
-    read().with_context(|| path.display().to_string())
+    Module::from_text(&read_text(path)?).with_context(|| name(path))
 }
 
 /// Replaces a file in one step, so that a failure leaves it as it was.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    if is_stream(path) {
+        let mut out = std::io::stdout();
+        return out.write_all(bytes).and_then(|()| out.flush()).context("cannot write to standard output");
+    }
     let replace = || -> std::io::Result<()> {
         let existing = std::fs::metadata(path).ok();
         if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {

@@ -1,9 +1,9 @@
 //! `shaderegg opt`.
 
 use super::batch::{self, Batch, Record};
-use super::files;
 use super::options::Options;
-use anyhow::{Context, Result};
+use super::{files, print, progress, spirv_opt};
+use anyhow::{Context, Result, ensure};
 use shaderegg::{Optimizer, Stats, Target};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -23,10 +23,18 @@ pub struct Arguments {
     /// Print the estimated cost before and after on each target
     #[arg(long)]
     costs: bool,
+    /// Remove the descriptor bindings that no code uses
+    #[arg(long)]
+    remove_unused_bindings: bool,
+    #[command(flatten)]
+    flags: spirv_opt::Flags,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    let has_piped_stats = arguments.stats.as_deref().is_some_and(files::is_stream);
+    ensure!(!(has_piped_stats && arguments.batch.is_piped()), "-o and --stats cannot share standard output");
     let optimizer = arguments.options.optimizer(arguments.target)?;
+    let optimizer = arguments.flags.apply(optimizer, arguments.remove_unused_bindings);
     let optimize = |input: &Path, output: &Path| optimize_file(arguments, &optimizer, input, output);
     arguments.batch.run("optimised", "spv", optimize, |records| summarise(arguments, records))
 }
@@ -38,11 +46,12 @@ fn optimize_file(
     input: &Path,
     output: &Path,
 ) -> Result<Option<Record<Stats>>> {
-    let file = input.display().to_string();
+    let file = files::name(input);
     let _span = tracing::info_span!("module", file).entered();
-    let result = optimizer.run(files::read_module(input)?).with_context(|| file.clone())?;
+    let result = optimizer.run_spirv(&files::read(input)?).with_context(|| file.clone())?;
+    arguments.flags.check_version(result.module().minor_version).with_context(|| file.clone())?;
     if let Some(reason) = result.unchanged() {
-        eprintln!("warning: {file}: left unchanged, because {reason}");
+        progress::say(format_args!("warning: {file}: left unchanged, because {reason}"));
     }
     files::write(output, &result.to_spirv())?;
     Ok((arguments.costs || arguments.stats.is_some()).then(|| Record { file, stats: result.stats().clone() }))
@@ -62,7 +71,7 @@ fn summarise(arguments: &Arguments, records: &[Record<Stats>]) -> Result<()> {
                 if before > 0.0 { after / before } else { 1.0 }
             )?;
         }
-        std::io::Write::write_all(&mut std::io::stdout(), table.as_bytes())?;
+        if arguments.batch.is_piped() { progress::say(table.trim_end()) } else { print(table)? }
     }
     Ok(())
 }

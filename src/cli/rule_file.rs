@@ -1,7 +1,7 @@
 //! The rule files and cost tables that a command is given.
 
 use super::files;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use shaderegg::rules::{self, Definition, RuleError, RuleSet};
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ impl RuleFile {
     fn read(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
         let is_cost_table = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("costs"));
-        let text = std::fs::read_to_string(path).with_context(|| name.clone())?;
+        let text = files::read_text(path)?;
         if text.trim().is_empty() {
             eprintln!("warning: {name} is empty");
         }

@@ -347,6 +347,15 @@ impl Function {
         self.number(value, declarations).map(|number| number.lanes[0])
     }
 
+    /// The declared type of the part of `whole` that `indices` lead to, if they lead to one.
+    pub fn accessed(&self, whole: Type, indices: &[Value], declarations: &Declarations) -> Option<Type> {
+        indices.iter().try_fold(whole, |whole, &index| {
+            declarations
+                .element(whole)
+                .or_else(|| declarations.member(whole, self.integer(index, declarations)?))
+        })
+    }
+
     /// The pointer that a chain of accesses and copies starts from.
     pub fn pointer_root(&self, mut pointer: Value) -> Value {
         while matches!(self[pointer].kind, Kind::Access | Kind::Pure(Op::Copy)) {

@@ -1,6 +1,7 @@
 //! Cuts a binary into instructions and checks them against the grammar, without copying.
 
-use super::{MAX_ID_BOUND, Refusal, malformed};
+use super::debug_info::{self, Set};
+use super::{MAX_ID_BOUND, MAX_MODULE_BYTES, Refusal, malformed};
 use crate::Error;
 use crate::ir::spv;
 use rspirv::grammar::{self, LogicalOperand, OperandKind, OperandQuantifier};
@@ -8,7 +9,8 @@ use std::sync::LazyLock;
 
 pub const HEADER_WORDS: usize = 5;
 
-/// One instruction. Its operands are as many as the grammar needs, and each id among them is defined.
+/// One instruction. Its operands are as many as the grammar needs, and each id among them is defined, unless
+/// it is debug information.
 #[derive(Clone, Copy)]
 pub struct Instruction<'w> {
     pub opcode: spv::Op,
@@ -17,6 +19,8 @@ pub struct Instruction<'w> {
     /// The id of the result, or 0.
     pub id: u32,
     pub operands: &'w [u32],
+    /// The set that an extended instruction is from.
+    pub set: Set,
     grammar: &'static [LogicalOperand],
 }
 
@@ -35,7 +39,10 @@ pub fn words(bytes: &[u8]) -> Result<Vec<u32>, Refusal> {
         Some(&magic) if u32::from_be_bytes(magic) == spv::MAGIC_NUMBER => u32::from_be_bytes,
         _ => return Err(malformed("not a SPIR-V binary: it does not start with the magic number")),
     };
-    if !rest.is_empty() || chunks.len() < HEADER_WORDS {
+    if bytes.len() > MAX_MODULE_BYTES {
+        let cause = format!("the module is larger than the limit of {} MiB", MAX_MODULE_BYTES >> 20);
+        return Err(Refusal::Bad(Error::TooLarge(cause)));
+    } else if !rest.is_empty() || chunks.len() < HEADER_WORDS {
         return Err(malformed(format!("truncated: {} bytes is no whole SPIR-V module", bytes.len())));
     }
     Ok(chunks.iter().map(|&chunk| convert(chunk)).collect())
@@ -65,6 +72,7 @@ fn operands_of(opcode: u32) -> Option<(spv::Op, &'static [LogicalOperand])> {
 pub fn instructions(words: &[u32]) -> Result<(Vec<Instruction<'_>>, usize), Refusal> {
     let mut instructions = Vec::with_capacity(words.len() / 4);
     let (mut defined, mut unknown) = (Vec::new(), None);
+    let mut sets: hashbrown::HashMap<u32, Set> = hashbrown::HashMap::new();
     let mut at = HEADER_WORDS;
     while at < words.len() {
         let (count, opcode) = ((words[at] >> 16) as usize, words[at] & 0xffff);
@@ -100,21 +108,32 @@ pub fn instructions(words: &[u32]) -> Result<(Vec<Instruction<'_>>, usize), Refu
         if id != 0 && std::mem::replace(&mut defined[id as usize], true) {
             return Err(malformed(format!("%{id} is defined twice")));
         }
-        instructions.push(Instruction { opcode, ty, id, operands, grammar });
+        if opcode == spv::Op::ExtInstImport {
+            sets.insert(id, Set::named(&text(operands)));
+        }
+        let set = operands.first().filter(|_| debug_info::is_extended(opcode)).and_then(|set| sets.get(set));
+        let set = set.copied().unwrap_or(Set::Semantic);
+        instructions.push(Instruction { opcode, ty, id, operands, set, grammar });
     }
     if let Some(opcode) = unknown {
         return Err(Refusal::Unsupported(format!("it uses the unknown opcode {opcode}")));
     }
     refuse_foreign(words[1], &instructions)?;
+    let is_defined = |id: u32| defined.get(id as usize) == Some(&true);
+    // Tools that remove code leave its names and decorations behind.
+    instructions.retain(|it| !it.is_note() || it.operands.first().is_none_or(|&target| is_defined(target)));
     for instruction in &instructions {
-        let check = |id: u32| match defined.get(id as usize) {
-            Some(true) => Ok(()),
-            _ => Err(malformed(format!("Op{:?} uses %{id}, which is never defined", instruction.opcode))),
+        let check = |id: u32| match is_defined(id) {
+            true => Ok(()),
+            false => Err(malformed(format!("Op{:?} uses %{id}, which is never defined", instruction.opcode))),
         };
         if instruction.ty != 0 {
             check(instruction.ty)?;
         }
-        instruction.for_each_token(|token| if let Token::Id(id) = token { check(id) } else { Ok(()) })?;
+        instruction.for_each_token(|token| match token {
+            Token::Id(id) if !instruction.set.is_debug() => check(id),
+            _ => Ok(()),
+        })?;
     }
     Ok((instructions, defined.len()))
 }
@@ -138,10 +157,8 @@ fn refuse_foreign(version: u32, instructions: &[Instruction]) -> Result<(), Refu
             },
             (spv::Op::ExtInstImport, name) => {
                 let name = text(name);
-                if ![super::GLSL_SET, b"NonSemantic.", b"SPV_AMD_"]
-                    .iter()
-                    .any(|known| name.starts_with(known))
-                {
+                let computes = [super::GLSL_SET, b"SPV_AMD_"].iter().any(|known| name.starts_with(known));
+                if !computes && Set::named(&name) == Set::Semantic {
                     return unsupported(format!("it imports the instruction set {}", name.escape_ascii()));
                 }
             }
@@ -152,13 +169,34 @@ fn refuse_foreign(version: u32, instructions: &[Instruction]) -> Result<(), Refu
 }
 
 impl<'w> Instruction<'w> {
+    /// Whether it names or decorates its first operand.
+    pub fn is_note(&self) -> bool {
+        use spv::Op::*;
+        matches!(self.opcode, Name | Decorate | DecorateId | DecorateString)
+            || matches!(self.opcode, MemberName | MemberDecorate | MemberDecorateString | MemberDecorateIdEXT)
+    }
+
+    /// Whether it only tells a debugger about the code around it.
+    pub fn is_remark(&self) -> bool {
+        matches!(self.opcode, spv::Op::Line | spv::Op::NoLine | spv::Op::Nop)
+            || self.set.is_debug() && debug_info::is_local(self.operands[1])
+    }
+
     /// Visits the operands after the result.
     pub fn for_each_token(
         &self,
         mut visit: impl FnMut(Token<'w>) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
         let mut cursor = Cursor { opcode: self.opcode, rest: self.operands, visit: &mut visit };
-        cursor.operands(self.grammar)?;
+        if self.set == Set::OpenClDebug {
+            cursor.word(Token::Id)?;
+            let number = cursor.word(Token::Literal)?;
+            let unknown = || Refusal::Unsupported(format!("it uses the unknown debug instruction {number}"));
+            let table = &grammar::OPENCL_DEBUGINFO_100_INSTRUCTION_TABLE;
+            cursor.operands(table.lookup_opcode(number).ok_or_else(unknown)?.operands)?;
+        } else {
+            cursor.operands(self.grammar)?;
+        }
         match cursor.rest {
             [] => Ok(()),
             _ => Err(malformed(format!("Op{:?} has too many operands", self.opcode))),

@@ -1,27 +1,20 @@
 //! Reads and writes SPIR-V 1.0 to 1.6.
 
+mod debug_info;
 mod decode;
 mod read;
 mod write;
 
+pub use write::Omissions;
+
 use crate::Error;
 use crate::ir::{Module, Verbatim};
 
+/// The largest binary that is read, in bytes: about three million instructions.
+pub const MAX_MODULE_BYTES: usize = 64 << 20;
+
 /// The largest id bound that every consumer must accept.
 const MAX_ID_BOUND: u32 = 4_194_303;
-
-/// The instructions of NonSemantic.Shader.DebugInfo.100 that stand inside functions.
-mod debug_info {
-    /// The name goes on with a version: 100, or a later one that only adds to it.
-    pub const SET: &[u8] = b"NonSemantic.Shader.DebugInfo.";
-    pub const SCOPE: u32 = 23;
-    pub const NO_SCOPE: u32 = 24;
-    pub const DECLARE: u32 = 28;
-    pub const VALUE: u32 = 29;
-    pub const FUNCTION_DEFINITION: u32 = 101;
-    pub const LINE: u32 = 103;
-    pub const NO_LINE: u32 = 104;
-}
 
 const GLSL_SET: &[u8] = b"GLSL.std.450";
 
@@ -53,19 +46,25 @@ impl Module {
         match decode::words(bytes).and_then(|words| crate::with_deep_stack(|| read_valid(&words))) {
             Ok(module) => Ok(module),
             Err(Refusal::Bad(error)) => Err(error),
-            Err(Refusal::Unsupported(reason)) => {
-                Ok(Self { verbatim: Some(Verbatim { reason, bytes: bytes.to_vec() }), ..Self::default() })
-            }
+            Err(Refusal::Unsupported(reason)) => Ok(Self::verbatim(reason, bytes)),
         }
+    }
+
+    pub(crate) fn verbatim(reason: String, bytes: &[u8]) -> Self {
+        Self { verbatim: Some(Verbatim { reason, bytes: bytes.to_vec() }), ..Self::default() }
     }
 
     /// Writes a valid module as a little-endian SPIR-V binary. It fails only if the ids run out.
     pub fn to_spirv(&self) -> Result<Vec<u8>, Error> {
+        self.to_spirv_without(Omissions::default())
+    }
+
+    pub(crate) fn to_spirv_without(&self, omissions: Omissions) -> Result<Vec<u8>, Error> {
         let _span = tracing::info_span!("write").entered();
         if let Some(verbatim) = &self.verbatim {
             return Ok(verbatim.bytes.clone());
         }
-        let words = crate::with_deep_stack(|| write::module(self))?;
+        let words = crate::with_deep_stack(|| write::module(self, omissions))?;
         Ok(words.iter().flat_map(|word| word.to_le_bytes()).collect())
     }
 }

@@ -16,6 +16,7 @@ use hashbrown::HashMap;
 
 pub(super) struct Body<'r, 'w> {
     pub reader: &'r mut Reader<'w>,
+    pub id: u32,
     pub function: Function,
     pub blocks: Vec<BasicBlock<'w>>,
     /// The blocks where arms meet that are no merge blocks.
@@ -44,6 +45,7 @@ pub(super) fn read<'w>(reader: &mut Reader<'w>, instructions: &'w [Instruction<'
     function.annotations = reader.annotations(header.id)?;
     let mut body = Body {
         reader,
+        id: header.id,
         function,
         blocks: Vec::new(),
         joins: hashbrown::HashSet::new(),
@@ -65,7 +67,9 @@ pub(super) fn read<'w>(reader: &mut Reader<'w>, instructions: &'w [Instruction<'
     body.find_joins();
     let block = body.read_entry(instructions[first_block].id)?;
     reader.module.functions[id] = body.finish(block)?;
-    for instruction in instructions[1..].iter().filter(|instruction| instruction.id != 0) {
+    for instruction in
+        instructions[1..].iter().filter(|instruction| instruction.id != 0 && !instruction.set.is_debug())
+    {
         reader.defs[instruction.id as usize] = Def::Unknown;
     }
     Ok(())
@@ -92,7 +96,7 @@ impl Body<'_, '_> {
     fn finish(mut self, mut body: Block) -> Result<Function> {
         if body.depth() > MAX_NESTING {
             return Err(Refusal::Unsupported(format!(
-                "its early exits would nest more than {MAX_NESTING} deep"
+                "its control flow, with early exits as branches, nests deeper than the limit of {MAX_NESTING}"
             )));
         }
         if !self.escapes.is_empty() {
@@ -169,7 +173,7 @@ impl Body<'_, '_> {
             Def::Unknown => {
                 return Err(malformed(format!("%{id} is used where its definition does not reach")));
             }
-            Def::Type(_) | Def::Label(_) => {
+            Def::Type(_) | Def::Label(_) | Def::Dropped => {
                 return Err(malformed(format!("%{id} is used as a value, but is not one")));
             }
         })

@@ -5,7 +5,7 @@ use crate::ir::{
     Class, Constant, Global, GlobalId, Number, Operand, Raw, Scalar, Shape, Type, TypeDef, TypeKind, spv,
 };
 use crate::spirv::decode::Instruction;
-use crate::spirv::{Refusal, malformed};
+use crate::spirv::{Refusal, debug_info, malformed};
 
 impl Reader<'_> {
     pub(super) fn declare_all(&mut self, outside: &[u32]) -> Result<()> {
@@ -14,10 +14,9 @@ impl Reader<'_> {
         let instructions = || outside.iter().map(|&at| &all[at as usize]);
         // Strings and debug information may be used before they are declared.
         for instruction in instructions() {
-            if matches!(
-                instruction.opcode,
-                Op::String | Op::ExtInstImport | Op::ExtInst | Op::ExtInstWithForwardRefsKHR
-            ) {
+            let is_remark = debug_info::is_extended(instruction.opcode)
+                && !matches!(self.defs[instruction.id as usize], Def::Dropped);
+            if is_remark || matches!(instruction.opcode, Op::String | Op::ExtInstImport) {
                 let raw = Raw { opcode: instruction.opcode, operands: Vec::new() };
                 self.defs[instruction.id as usize] = Def::Global(self.add_global(raw, Type::Void));
             }
@@ -27,17 +26,21 @@ impl Reader<'_> {
             let id = instruction.id as usize;
             match (instruction.opcode, self.defs[id]) {
                 (_, Def::Global(global)) => pending.push((global, instruction)),
+                (_, Def::Dropped) => {}
                 (Op::TypeForwardPointer, _) => {
                     let storage =
                         known("storage class", instruction.operands[1], spv::StorageClass::from_u32)?;
-                    let ty = self.add_type(TypeKind::Pointer { storage, pointee: Type::Void });
-                    match &mut self.defs[instruction.operands[0] as usize] {
-                        def @ Def::Unknown if storage == spv::StorageClass::PhysicalStorageBuffer => {
-                            *def = Def::Type(ty)
+                    let pointer = instruction.operands[0] as usize;
+                    match self.defs[pointer] {
+                        Def::Unknown if storage == spv::StorageClass::PhysicalStorageBuffer => {
+                            let ty = self.add_type(TypeKind::Pointer { storage, pointee: Type::Void });
+                            self.defs[pointer] = Def::Type(ty);
                         }
+                        // Declaring it twice, or too late, does no harm.
+                        Def::Type(_) => {}
                         _ => {
                             return Err(malformed(
-                                "OpTypeForwardPointer must name a new PhysicalStorageBuffer pointer",
+                                "OpTypeForwardPointer must name a PhysicalStorageBuffer pointer",
                             ));
                         }
                     }
@@ -90,7 +93,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn add_global(&mut self, raw: Raw, ty: Type) -> GlobalId {
+    pub(super) fn add_global(&mut self, raw: Raw, ty: Type) -> GlobalId {
         self.module.declarations.globals.push(Global { raw, ty, annotations: Vec::new() })
     }
 

@@ -3,7 +3,7 @@
 use super::body::Body;
 use super::{Def, Result};
 use crate::ir::{
-    Args, Constant, Intrinsic, Kind, Location, Number, Op, Operand, Raw, Scalar, Type, TypeKind, Value, spv,
+    Args, Constant, Intrinsic, Kind, Number, Op, Operand, Raw, Scalar, Type, TypeKind, Value, spv,
 };
 use crate::spirv::decode::{self, Instruction, Token};
 use crate::spirv::{GLSL_SET, Refusal, debug_info, malformed};
@@ -12,18 +12,11 @@ use smallvec::SmallVec;
 impl Body<'_, '_> {
     pub(super) fn read_instruction(&mut self, instruction: &Instruction) -> Result<()> {
         use spv::Op;
+        if self.read_remark(instruction)? {
+            return Ok(());
+        }
         let ty = self.reader.ty(instruction.ty)?;
         let value = match instruction.opcode {
-            Op::Nop => return Ok(()),
-            Op::Line | Op::NoLine => {
-                let line =
-                    (instruction.opcode == Op::Line).then(|| self.reader.raw(instruction, 0)).transpose()?;
-                self.locate(|location| location.line = line);
-                return Ok(());
-            }
-            Op::ExtInst if self.is_from(instruction, debug_info::SET) => {
-                return self.read_debug_info(instruction);
-            }
             Op::Undef => self.function.undef(ty),
             Op::Variable => self.read_variable(instruction, ty)?,
             Op::UntypedVariableKHR => {
@@ -60,40 +53,9 @@ impl Body<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn locate(&mut self, change: impl FnOnce(&mut Location)) {
-        change(&mut self.location);
-        let locations = &mut self.reader.module.declarations.locations;
-        let is_known = self.location != Location::default();
-        self.location_id = is_known.then(|| locations.intern(self.location.clone())).into();
-    }
-
     fn is_from(&self, instruction: &Instruction, set: &[u8]) -> bool {
         matches!(self.reader.defs[instruction.operands[0] as usize],
             Def::Global(global) if self.reader.module.declarations.globals[global].import().is_some_and(|name| name.starts_with(set)))
-    }
-
-    fn read_debug_info(&mut self, instruction: &Instruction) -> Result<()> {
-        match instruction.operands[1..] {
-            [number @ (debug_info::LINE | debug_info::NO_LINE), ..] => {
-                let line =
-                    (number == debug_info::LINE).then(|| self.reader.raw(instruction, 0)).transpose()?;
-                self.locate(|location| location.debug_line = line);
-            }
-            [number @ (debug_info::SCOPE | debug_info::NO_SCOPE), ..] => {
-                let scope =
-                    (number == debug_info::SCOPE).then(|| self.reader.raw(instruction, 0)).transpose()?;
-                self.locate(|location| location.debug_scope = scope);
-            }
-            [debug_info::FUNCTION_DEFINITION, description, _] => {
-                if let Def::Global(description) = self.reader.defs[description as usize] {
-                    self.function.debug = Some(description);
-                }
-            }
-            // Following variables would keep them alive, and so change the code.
-            [debug_info::DECLARE | debug_info::VALUE, ..] => {}
-            _ => return Err(Refusal::Unsupported("it declares debug information inside a function".into())),
-        }
-        Ok(())
     }
 
     fn read_variable(&mut self, instruction: &Instruction, ty: Type) -> Result<Value> {
@@ -154,19 +116,15 @@ impl Body<'_, '_> {
         };
         let is_typed = match kind {
             Kind::Load | Kind::Store => self.pointee(args[0]).is_some(),
-            Kind::Access => self.accessed(&args).is_some(),
+            Kind::Access => {
+                let declarations = &self.reader.module.declarations;
+                self.pointee(args[0])
+                    .and_then(|whole| self.function.accessed(whole, &args[1..], declarations))
+                    .is_some()
+            }
             _ => true,
         };
         Ok(is_typed.then(|| self.build(|builder| builder.push(kind, ty, &args))))
-    }
-
-    fn accessed(&self, args: &[Value]) -> Option<Type> {
-        let declarations = &self.reader.module.declarations;
-        args[1..].iter().try_fold(self.pointee(args[0])?, |whole, &index| {
-            declarations
-                .element(whole)
-                .or_else(|| declarations.member(whole, self.function.integer(index, declarations)?))
-        })
     }
 
     fn read_pure(&mut self, instruction: &Instruction, ty: Type) -> Result<Option<Value>> {
@@ -287,7 +245,7 @@ impl Body<'_, '_> {
         decorations: Vec<Raw>,
     ) -> Result<Value> {
         let (mut operands, mut args) = (Vec::new(), Args::new());
-        let is_extended = matches!(instruction.opcode, spv::Op::ExtInst | spv::Op::ExtInstWithForwardRefsKHR);
+        let is_extended = debug_info::is_extended(instruction.opcode);
         instruction.for_each_token(|token| {
             operands.push(match token {
                 Token::Literal(word) => Operand::Literal(word),

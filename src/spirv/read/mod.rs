@@ -1,13 +1,16 @@
 //! Builds a [`Module`] from instructions.
 
 mod body;
+mod debug;
 mod declarations;
 mod instruction;
 mod joins;
 mod structure;
 
+use super::debug_info::Set;
 use super::decode::{self, Instruction, Token};
 use super::{Refusal, malformed};
+use crate::Error;
 use crate::ir::{
     ConstId, Constant, EntryPoint, FuncId, Function, GlobalId, Module, Operand, Raw, Type, Value, spv,
 };
@@ -24,6 +27,8 @@ enum Def {
     Undef(Type),
     Global(GlobalId),
     Function(FuncId),
+    /// A non-semantic instruction that is left out, as is any other that uses it.
+    Dropped,
     /// The index of a block of the current function.
     Label(u32),
     /// `in_scope` is cleared once the IR block that holds the value has ended.
@@ -42,6 +47,8 @@ struct Notes {
 }
 
 impl Notes {
+    /// Decoration groups can multiply decorations, but not past this many in all.
+    const MAX: usize = 1 << 22;
     const END: u32 = u32::MAX;
 
     fn add(&mut self, target: u32, instruction: u32, member: Option<u32>) {
@@ -63,6 +70,8 @@ struct Reader<'w> {
     notes: Notes,
     /// The result and parameter types of each function type.
     signatures: hashbrown::HashMap<u32, Vec<Type>>,
+    /// What debug information of each set says in the place of an id that it cannot name.
+    debug_nones: hashbrown::HashMap<u32, GlobalId>,
     module: Module,
 }
 
@@ -79,15 +88,18 @@ pub fn module(words: &[u32]) -> Result<Module> {
         defs: vec![Def::Unknown; bound],
         notes: Notes { last: vec![Notes::END; bound], links: Vec::new() },
         signatures: Default::default(),
+        debug_nones: Default::default(),
         module,
     };
     let (outside, functions) = split_functions(&instructions)?;
-    reader.collect_notes(&outside);
+    reader.collect_notes(&outside)?;
     for function in &functions {
         let id = reader.module.functions.push(Function::new(Type::Void));
         reader.defs[function[0].id as usize] = Def::Function(id);
     }
+    let late = reader.drop_stale_remarks(&outside);
     reader.declare_all(&outside)?;
+    late.into_iter().for_each(|id| reader.defs[id as usize] = Def::Dropped);
     reader.read_header(&outside)?;
     for function in functions {
         body::read(&mut reader, function)?;
@@ -108,6 +120,9 @@ fn split_functions<'w>(instructions: &'w [Instruction]) -> Result<(Vec<u32>, Vec
             (spv::Op::Function | spv::Op::FunctionEnd, _) => {
                 return Err(malformed("OpFunction and OpFunctionEnd do not pair up"));
             }
+            _ if instruction.is_remark() => {}
+            // Some compilers declare debug information where they first need it.
+            _ if instruction.set.is_debug() => outside.push(at as u32),
             (_, None) => outside.push(at as u32),
             (_, Some(_)) => {}
         }
@@ -128,16 +143,20 @@ fn utf8(words: &[u32]) -> Result<String> {
 }
 
 impl Reader<'_> {
-    fn collect_notes(&mut self, outside: &[u32]) {
+    fn collect_notes(&mut self, outside: &[u32]) -> Result<()> {
         use spv::Op::*;
         for &at in outside {
-            let Instruction { opcode, operands, .. } = self.instructions[at as usize];
+            let instruction @ Instruction { opcode, operands, .. } = self.instructions[at as usize];
             match opcode {
-                Name | MemberName | Decorate | DecorateId | DecorateString | MemberDecorate
-                | MemberDecorateString | MemberDecorateIdEXT => self.notes.add(operands[0], at, None),
+                _ if instruction.is_note() => self.notes.add(operands[0], at, None),
                 GroupDecorate | GroupMemberDecorate => {
                     let is_name = |&(note, _): &(u32, _)| self.instructions[note as usize].opcode == Name;
                     let group: Vec<_> = self.notes.of(operands[0]).filter(|note| !is_name(note)).collect();
+                    if self.notes.links.len() + group.len() * operands.len() > Notes::MAX {
+                        let cause =
+                            format!("its groups give more than the limit of {} decorations", Notes::MAX);
+                        return Err(Refusal::Bad(Error::TooLarge(cause)));
+                    }
                     for target in operands[1..].chunks(if opcode == GroupDecorate { 1 } else { 2 }) {
                         for &(note, _) in group.iter().rev() {
                             self.notes.add(target[0], note, target.get(1).copied());
@@ -147,6 +166,7 @@ impl Reader<'_> {
                 _ => {}
             }
         }
+        Ok(())
     }
 
     fn is_decorated(&self, id: u32) -> bool {
@@ -196,6 +216,9 @@ impl Reader<'_> {
         instruction.for_each_token(|token| {
             match token {
                 _ if skip > 0 => skip -= 1,
+                Token::Id(id) if instruction.set != Set::Semantic => {
+                    operands.push(self.remark_operand(instruction, id)?);
+                }
                 Token::Id(id) => operands.push(self.operand(id)?),
                 Token::Literal(word) => operands.push(Operand::Literal(word)),
                 Token::Text(words) => operands.push(Operand::Text(decode::text(words))),

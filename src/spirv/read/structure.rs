@@ -60,7 +60,7 @@ impl<'w> Body<'_, 'w> {
         for run in instructions.chunk_by(|_, next| next.opcode != Op::Label) {
             let label = run[0].id;
             let end = run.iter().position(|instruction| ends_block(instruction.opcode));
-            let is_line = |instruction: &Instruction| matches!(instruction.opcode, Op::Line | Op::NoLine);
+            let is_line = |instruction: &Instruction| instruction.is_remark() || instruction.set.is_debug();
             let Some(end) = end.filter(|&end| run[end + 1..].iter().all(is_line)) else {
                 return Err(malformed(format!("the block %{label} does not end in one branch or return")));
             };
@@ -199,7 +199,7 @@ impl<'w> Body<'_, 'w> {
         self.open(end, ExitKind::Break)?;
         self.open(header, ExitKind::Continue)?;
         let latch = self.block(continuing)?;
-        let is_bare = latch.feeds.is_empty() && latch.body.iter().all(|i| matches!(i.opcode, spv::Op::Line));
+        let is_bare = latch.feeds.is_empty() && latch.body.iter().all(Instruction::is_remark);
         let is_bare =
             is_bare && latch.terminator.opcode == spv::Op::Branch && latch.terminator.operands[0] == header;
         let body = self.nested(|body| {

@@ -1,9 +1,8 @@
 //! Writes types, constants and globals, each after what it refers to.
 
 use super::{Words, Writer, text};
-use crate::ir::{
-    Class, ConstId, Constant, GlobalId, Number, Operand, Scalar, Shape, Type, TypeId, TypeKind, spv,
-};
+use crate::ir::{Class, ConstId, Constant, GlobalId, Number, Scalar, Shape, Type, TypeId, TypeKind, spv};
+use crate::spirv::debug_info::Set;
 
 /// The words of a literal of this declared type.
 pub(super) fn literal(lane: u64, scalar: Scalar) -> Words {
@@ -12,7 +11,7 @@ pub(super) fn literal(lane: u64, scalar: Scalar) -> Words {
 }
 
 impl<'m> Writer<'m> {
-    fn declare(&mut self, opcode: spv::Op, ty: Type, operands: &[u32]) -> u32 {
+    pub(super) fn declare(&mut self, opcode: spv::Op, ty: Type, operands: &[u32]) -> u32 {
         let (ty, id) = (self.ty(ty), self.new_id());
         self.declarations.push(opcode, &[ty, id], operands);
         id
@@ -167,29 +166,21 @@ impl<'m> Writer<'m> {
         let id = self.promised.remove(&global).unwrap_or_else(|| self.new_id());
         self.globals[global] = id;
         let mut words = Words::new();
+        let set = Set::of(&declared.raw, &self.module.declarations);
         for operand in &declared.raw.operands {
-            match *operand {
-                Operand::Global(later) if later > global && self.is_unwritten_debug_info(later) => {
-                    let id = self.promised.get(&later).copied().unwrap_or_else(|| self.new_id());
-                    self.promised.insert(later, id);
-                    words.push(id);
-                }
-                _ => crate::deeper(|| self.operand(operand, &mut words)),
+            match set.is_debug().then(|| self.debug_operand(global, &declared.raw, set, operand)).flatten() {
+                Some(id) => words.push(id),
+                None => crate::deeper(|| self.operand(operand, &mut words)),
             }
         }
         if declared.raw.opcode == spv::Op::String {
             self.sources.push(spv::Op::String, &[id], &words);
         } else {
             let ty = self.ty(declared.ty);
-            self.declarations.push(declared.raw.opcode, &[ty, id], &words);
+            let section = if self.late.contains(global) { &mut self.code } else { &mut self.declarations };
+            section.push(declared.raw.opcode, &[ty, id], &words);
         }
         self.annotate(id, &declared.annotations);
         id
-    }
-
-    /// Debug information is written in its own order, in which it may refer forwards.
-    fn is_unwritten_debug_info(&self, global: GlobalId) -> bool {
-        let opcode = self.module.declarations.globals[global].raw.opcode;
-        self.globals[global] == 0 && matches!(opcode, spv::Op::ExtInst | spv::Op::ExtInstWithForwardRefsKHR)
     }
 }

@@ -52,9 +52,8 @@ pub(super) struct Emitter<'w, 'm> {
 }
 
 pub(super) fn write(writer: &mut Writer, id: FuncId) {
-    let (module, own_id) = (writer.module, writer.new_id());
+    let (module, own_id) = (writer.module, writer.functions[id]);
     let function = &module.functions[id];
-    writer.functions[id] = own_id;
     writer.annotate(own_id, &function.annotations);
     let ty = writer
         .function_type(std::iter::once(function.result).chain(function.params.iter().map(|&(_, ty)| ty)));
@@ -82,7 +81,7 @@ pub(super) fn write(writer: &mut Writer, id: FuncId) {
     }
     emitter.code.push(spv::Op::Label, &[label], &[]);
     let head = std::mem::take(&mut emitter.code);
-    if let Some(description) = function.debug
+    if let Some(description) = function.debug.filter(|_| !emitter.writer.omissions.debug)
         && let [Operand::Global(set), ..] =
             emitter.writer.module.declarations.globals[description].raw.operands[..]
     {

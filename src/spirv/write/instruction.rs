@@ -7,7 +7,7 @@ use super::Words;
 use super::function::{Emitter, Typed};
 use super::signs::{self, Demand};
 use crate::ir::{Encoding, Flags, Inst, Kind, LocationId, Number, Op, Operand, Shape, Type, Value, spv};
-use crate::spirv::GLSL_SET;
+use crate::spirv::{GLSL_SET, debug_info};
 use smallvec::SmallVec;
 
 /// Where one part of a vector or matrix comes from.
@@ -105,7 +105,8 @@ impl Emitter<'_, '_> {
         if matches!(inst.kind, Kind::Pure(Op::Extract | Op::Splat | Op::Not)) || self.is_handle(inst) {
             return;
         }
-        if let Some(location) = inst.location.expand().filter(|_| inst.kind != Kind::Variable) {
+        let has_place = inst.kind != Kind::Variable && !self.writer.omissions.debug;
+        if let Some(location) = inst.location.expand().filter(|_| has_place) {
             self.locate(location);
         }
         self.write_now(value);
@@ -165,7 +166,7 @@ impl Emitter<'_, '_> {
             }
             _ => unreachable!("{value} is not in scope"),
         };
-        if ty == Type::Void && !matches!(opcode, spv::Op::FunctionCall | spv::Op::ExtInst) {
+        if ty == Type::Void && opcode != spv::Op::FunctionCall && !debug_info::is_extended(opcode) {
             return self.code.push(opcode, &operands, &[]);
         }
         let id = self.emit(opcode, ty, &operands);

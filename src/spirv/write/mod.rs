@@ -1,11 +1,13 @@
 //! Writes a [`Module`] as words. Declarations are written when first needed, so unused ones vanish.
 
+mod debug;
 mod declarations;
 mod function;
 mod instruction;
 mod signs;
 
 use super::MAX_ID_BOUND;
+use super::debug_info::{self, Set};
 use crate::Error;
 use crate::cfg::walk;
 use crate::ir::{ConstId, FuncId, Global, GlobalId, Kind, Module, Number, Operand, Raw, Type, spv};
@@ -14,6 +16,15 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 type Words = SmallVec<[u32; 12]>;
+
+/// What to leave out, beyond what nobody can see.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Omissions {
+    /// Names, sources, lines and the debug instruction sets.
+    pub debug: bool,
+    /// The descriptor bindings that no code uses.
+    pub unused_bindings: bool,
+}
 
 /// A run of instructions.
 #[derive(Default)]
@@ -45,6 +56,7 @@ fn text(bytes: &[u8]) -> impl Iterator<Item = u32> {
 
 struct Writer<'m> {
     module: &'m Module,
+    omissions: Omissions,
     bound: u32,
     imports: Section,
     sources: Section,
@@ -62,6 +74,11 @@ struct Writer<'m> {
     globals: SecondaryMap<GlobalId, u32>,
     /// Ids that were used ahead of their declaration.
     promised: HashMap<GlobalId, u32>,
+    /// The non-semantic instructions that must follow the functions, because they name one.
+    late: EntitySet<GlobalId>,
+    /// The `DebugInfoNone` of each set.
+    debug_nones: HashMap<u32, u32>,
+    /// 0 for one that is not written.
     functions: SecondaryMap<FuncId, u32>,
     imported: HashMap<&'m [u8], u32>,
     /// How many type declarations are under way, and the pointers that wait for them to end.
@@ -69,9 +86,10 @@ struct Writer<'m> {
     forward_pointers: Vec<Type>,
 }
 
-pub fn module(module: &Module) -> Result<Vec<u32>, Error> {
+pub fn module(module: &Module, omissions: Omissions) -> Result<Vec<u32>, Error> {
     let mut writer = Writer {
         module,
+        omissions,
         bound: 1,
         imports: Section::default(),
         sources: Section::default(),
@@ -86,6 +104,8 @@ pub fn module(module: &Module) -> Result<Vec<u32>, Error> {
         undefs: HashMap::new(),
         globals: SecondaryMap::new(),
         promised: HashMap::new(),
+        late: debug::late_remarks(&module.declarations),
+        debug_nones: HashMap::new(),
         functions: SecondaryMap::new(),
         imported: HashMap::new(),
         open_types: 0,
@@ -100,22 +120,35 @@ pub fn module(module: &Module) -> Result<Vec<u32>, Error> {
             }
         });
     }
-    for (id, global) in &module.declarations.globals {
-        if used.contains(id) || is_kept_unused(global) {
-            writer.global(id);
-        }
+    functions.iter().for_each(|&id| writer.functions[id] = writer.new_id());
+    let (remarks, others): (Vec<_>, Vec<_>) = module
+        .declarations
+        .globals
+        .iter()
+        .partition(|(_, global)| debug_info::is_extended(global.raw.opcode));
+    for (id, _) in
+        others.into_iter().filter(|&(id, global)| used.contains(id) || is_kept_unused(global, omissions))
+    {
+        writer.global(id);
     }
-    for id in functions {
-        function::write(&mut writer, id);
-    }
+    // These come last, so that they change neither the order of the others nor which of them stay.
+    let is_wanted =
+        |global: &Global| !(omissions.debug && Set::of(&global.raw, &module.declarations).is_debug());
+    let remarks = remarks.into_iter().filter(|(_, global)| is_wanted(global)).map(|(id, _)| id);
+    let (late, early): (Vec<_>, Vec<_>) = remarks.partition(|&id| writer.late.contains(id));
+    early.into_iter().for_each(|id| _ = writer.global(id));
+    functions.into_iter().for_each(|id| function::write(&mut writer, id));
+    late.into_iter().for_each(|id| _ = writer.global(id));
     writer.finish()
 }
 
-/// Whether the application or a debugger can see a global that no code uses.
-fn is_kept_unused(global: &Global) -> bool {
+/// Whether a global that no code uses stays, because the application can see it.
+fn is_kept_unused(global: &Global, omissions: Omissions) -> bool {
     use spv::StorageClass::{Private, Workgroup};
-    matches!(global.raw.opcode, spv::Op::ExtInst | spv::Op::ExtInstWithForwardRefsKHR)
-        || global.storage().is_some_and(|storage| !matches!(storage, Private | Workgroup))
+    if omissions.unused_bindings && global.decoration(spv::Decoration::Binding).is_some() {
+        return false;
+    }
+    global.storage().is_some_and(|storage| !matches!(storage, Private | Workgroup))
         || global
             .decoration(spv::Decoration::SpecId)
             .or(global.decoration(spv::Decoration::BuiltIn))
@@ -149,8 +182,11 @@ impl Writer<'_> {
 
     fn annotate(&mut self, id: u32, annotations: &[Raw]) {
         for raw in annotations {
-            let words = self.operands(raw);
             let is_name = matches!(raw.opcode, spv::Op::Name | spv::Op::MemberName);
+            if is_name && self.omissions.debug {
+                continue;
+            }
+            let words = self.operands(raw);
             if is_name { &mut self.names } else { &mut self.decorations }.push(raw.opcode, &[id], &words);
         }
     }
@@ -159,16 +195,18 @@ impl Writer<'_> {
         let module = self.module;
         let (mut all, mut modes, mut processes) =
             (Section::default(), Section::default(), Section::default());
-        for (at, entry) in module.entry_points.iter().enumerate() {
+        let mut has_modes = EntitySet::new();
+        for entry in &module.entry_points {
             // Modes name a function, so entry points that share one share them.
-            if module.entry_points[..at].iter().all(|earlier| earlier.function != entry.function) {
+            if has_modes.insert(entry.function) {
                 for mode in &entry.modes {
                     let words = self.operands(mode);
                     modes.push(mode.opcode, &[self.functions[entry.function]], &words);
                 }
             }
         }
-        for raw in &module.sources {
+        let keeps_debug = !self.omissions.debug;
+        for raw in module.sources.iter().filter(|_| keeps_debug) {
             let words = self.operands(raw);
             let section =
                 if raw.opcode == spv::Op::ModuleProcessed { &mut processes } else { &mut self.sources };
@@ -185,13 +223,19 @@ impl Writer<'_> {
             .capabilities
             .iter()
             .for_each(|&capability| all.push(spv::Op::Capability, &[capability as u32], &[]));
-        for extension in &module.extensions {
+        let has_remarks = keeps_debug || self.imported.keys().any(|&set| Set::named(set) != Set::Semantic);
+        for extension in
+            module.extensions.iter().filter(|name| has_remarks || !debug::EXTENSIONS.contains(&&name[..]))
+        {
             all.push(spv::Op::Extension, &[], &text(extension.as_bytes()).collect::<Words>());
         }
         all.append(self.imports);
         all.push(spv::Op::MemoryModel, &[module.addressing as u32, module.memory_model as u32], &[]);
         for entry in &module.entry_points {
-            let interface = entry.interface.iter().map(|&global| self.globals[global]).filter(|&id| id != 0);
+            // Compilers have listed a variable twice, which SPIR-V 1.4 forbids.
+            let mut listed = hashbrown::HashSet::new();
+            let interface = entry.interface.iter().map(|&global| self.globals[global]);
+            let interface = interface.filter(|&id| id != 0 && listed.insert(id));
             let words: Words = text(entry.name.as_bytes()).chain(interface).collect();
             all.push(spv::Op::EntryPoint, &[entry.stage as u32, self.functions[entry.function]], &words);
         }

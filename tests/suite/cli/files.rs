@@ -56,6 +56,24 @@ fn bad_input_leaves_the_output_as_it_was() {
 }
 
 #[test]
+fn a_full_disk_or_a_killed_run_leaves_no_part_of_an_output() {
+    let folder = Folder::with_examples();
+    folder.write("old.spv", "earlier");
+    for output in ["old.spv", "new.spv"] {
+        // Past this limit a write fails, as on a full disk, or else its signal kills the process half-way.
+        let line = format!("ulimit -c 0 -f 1; shaderegg -O in.spv -o {output}");
+        let count = || std::fs::read_dir(folder.path("")).unwrap().count();
+        let before = count();
+        let errors = folder.shell(&format!("trap '' XFSZ; {line}"), 1).errors;
+        assert_contains(&errors, &format!("cannot write {output}"));
+        assert_eq!(count(), before);
+        folder.shell(&format!("{line}; kill -l $? | grep XFSZ"), 0);
+        assert!(folder.read("old.spv") == b"earlier" && !folder.path("new.spv").exists());
+    }
+    assert_contains(&folder.shell("shaderegg -O in.spv -o - >/dev/full", 1).errors, "standard output");
+}
+
+#[test]
 fn statistics_have_a_line_for_each_module() {
     let folder = Folder::new();
     EXAMPLES.iter().for_each(|name| folder.write(&format!("in/{name}"), example(name)));

@@ -1,8 +1,12 @@
-//! `shaderegg opt`, run as a user would run it.
+//! The command, run as a user would run it.
 
 mod files;
+mod limits;
 mod options;
+mod report;
 mod specialization;
+mod spirv_opt;
+mod terminal;
 
 use crate::support;
 use shaderegg::Module;
@@ -54,14 +58,36 @@ impl Folder {
         support::read(&self.read(name)).unwrap()
     }
 
+    /// A folder in which `in` holds the examples, and `in.spv` is the first of them.
+    fn with_examples() -> Self {
+        let folder = Self::new();
+        EXAMPLES.iter().for_each(|name| folder.write(&format!("in/{name}"), example(name)));
+        folder.write("in.spv", example(EXAMPLES[0]));
+        folder
+    }
+
+    /// Runs a shell's command line with `shaderegg` on the path. It must end with this status.
+    #[track_caller]
+    fn shell(&self, line: &str, status: i32) -> Printed {
+        let tools = Path::new(env!("CARGO_BIN_EXE_shaderegg")).parent().unwrap();
+        let path = format!("{}:{}", tools.display(), std::env::var("PATH").unwrap());
+        self.finish(Command::new("bash").args(["-c", line]).env("PATH", path), status)
+    }
+
     /// Runs `shaderegg opt`, which must end with this status.
     #[track_caller]
     fn opt(&self, arguments: &str, status: i32) -> Printed {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_shaderegg"));
-        command.current_dir(self.0.path()).arg("opt").args(arguments.split_whitespace());
-        let output = command.output().unwrap();
+        self.finish(
+            Command::new(env!("CARGO_BIN_EXE_shaderegg")).arg("opt").args(arguments.split_whitespace()),
+            status,
+        )
+    }
+
+    #[track_caller]
+    fn finish(&self, command: &mut Command, status: i32) -> Printed {
+        let output = command.current_dir(self.0.path()).output().unwrap();
         let [out, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert_eq!(output.status.code(), Some(status), "opt {arguments}: {errors}");
+        assert_eq!(output.status.code(), Some(status), "{:?}: {errors}", command.get_args());
         Printed { out, errors }
     }
 

@@ -95,6 +95,22 @@ fn a_rule_is_switched_off_by_its_id_or_its_own_name() {
 }
 
 #[test]
+fn whatever_the_statistics_count_can_be_switched_off() {
+    let folder = Folder::with_examples();
+    let constant = "#version 450\nlayout(location = 0) out float o;\nvoid main() { float x = 2; o = x; }";
+    folder.write("in/constant.spv", tools::compile("frag", constant, &[]).unwrap());
+    folder.opt("in -o out --stats stats.json", 0);
+    let records = serde_json::Deserializer::from_slice(&folder.read("stats.json")).into_iter().collect();
+    let records: Vec<serde_json::Value> = Result::<_, _>::unwrap(records);
+    let names = records.iter().flat_map(|record| record["applied"].as_object().unwrap().keys());
+    let names = Vec::from_iter(names.map(String::as_str).collect::<std::collections::BTreeSet<_>>());
+    assert!(names.contains(&"const-prop"));
+    folder.opt(&format!("in -o out --disable {}", names.join(",")), 0);
+    folder.opt("in -o out --disable const-prop --stats stats.json", 0);
+    assert!(!String::from_utf8(folder.read("stats.json")).unwrap().contains("const-prop"));
+}
+
+#[test]
 fn an_unknown_name_is_an_error() {
     let folder = Folder::with_shader(SHADER);
     assert_contains(&folder.refusal("--disable unrol", 1), "`unrol`");

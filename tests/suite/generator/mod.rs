@@ -259,16 +259,32 @@ fn a_false_rule_is_caught() {
 #[test]
 fn any_phase_can_be_left_out() {
     holds("disabled", 10, |program| {
-        let (module, mut outputs) = (read(&program.to_spirv())?, Vec::new());
-        for name in Optimizer::PHASES.iter().copied().chain(Optimizer::parts()) {
+        let (plain, with_phis, mut outputs) =
+            (read(&program.to_spirv())?, read(&restructured(program)?)?, Vec::new());
+        let names = Optimizer::PHASES.iter().copied().chain(Optimizer::parts()).map(|name| (name, &plain));
+        for (name, module) in names.chain(["promote", "dead-code"].map(|name| (name, &with_phis))) {
             let context = |fault| format!("without {name}, {fault}");
             let optimizer = Optimizer::new(Target::Gfx1030).float(FloatPolicy::Exact).disable(name).unwrap();
-            let output = optimise(&optimizer, &module).map_err(context)?.to_spirv();
+            let output = optimise(&optimizer, module).map_err(context)?.to_spirv();
             if !outputs.contains(&output) {
-                computes_the_same(program, &module, &output, Tolerance::Exact).map_err(context)?;
+                computes_the_same(program, module, &output, Tolerance::Exact).map_err(context)?;
                 outputs.push(output);
             }
         }
         Ok(outputs)
+    });
+}
+
+#[test]
+fn the_smallest_module_keeps_the_results() {
+    holds("smallest", 25, |program| {
+        let (module, fastest) =
+            (read(&program.to_spirv())?, Optimizer::new(Target::Spirv).float(FloatPolicy::Exact));
+        let output = optimise(&fastest.clone().smallest(true), &module)?.to_spirv();
+        if output.len() > optimise(&fastest, &module)?.to_spirv().len() {
+            return Err("the fastest module is smaller".into());
+        }
+        computes_the_same(program, &module, &output, Tolerance::Exact)?;
+        Ok(vec![output])
     });
 }

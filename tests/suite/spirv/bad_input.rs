@@ -72,7 +72,9 @@ fn mutated(original: &[u32], seed: u64) -> Vec<u8> {
 /// Takes a module as far as it goes, and says whether it was accepted.
 fn is_accepted(binary: &[u8]) -> bool {
     let Ok(module) = Module::from_spirv(binary) else { return false };
-    !module.to_string().is_empty() && shaderegg::optimize(module, shaderegg::Target::Spirv).is_ok()
+    assert!(!module.to_string().is_empty());
+    let result = shaderegg::optimize(module, shaderegg::Target::Spirv);
+    result.inspect(|result| assert!(!result.has_failed(), "{:?}", result.unchanged())).is_ok()
 }
 
 /// `SHADEREGG_MUTANTS` sets how many mutants each shader gets.

@@ -1,6 +1,8 @@
 //! Reading, optimising and writing our own small shaders, in `tests/data/shaders`.
 
 mod bad_input;
+mod debug;
+mod lenient;
 
 use crate::support::{agree, optimise, read, tools};
 use shaderegg::interp::{self, Data, Inputs, Slot, Tolerance};
@@ -146,18 +148,6 @@ fn buffer_device_addresses_with_forward_pointers() {
 #[test]
 fn types_that_only_storage_may_have() {
     rewritten_and_run(&build("narrow.comp", &["--target-env", "vulkan1.2"]));
-}
-
-#[test]
-fn debug_information_stays_valid() {
-    for (option, wanted) in [("-g", "OpLine"), ("-gVS", "DebugLine")] {
-        for name in ["flow.frag", "scan.comp"] {
-            for output in rewritten_and_run(&build(name, &[option])) {
-                assert!(tools::disassemble(&output).unwrap().contains(wanted), "{name} {option}");
-            }
-        }
-        rewritten(&build("list.comp", &[option, "--target-env", "vulkan1.2"]));
-    }
 }
 
 #[test]

@@ -1,0 +1,162 @@
+//! `shaderegg report`.
+
+mod page;
+mod pressure;
+
+use super::batch::{self, Workers};
+use super::options::Options;
+use super::{files, progress};
+use anyhow::{Context, Result, ensure};
+use shaderegg::{CompileOptions, Module, Optimizer, Stats, Target};
+use std::path::{Path, PathBuf};
+
+/// The listings of a page share about this many lines, so that a browser can still open it.
+const PAGE_LINES: usize = 400_000;
+/// No listing is cut shorter than this.
+const LEAST_LINES: usize = 120;
+/// What every driver does first, and so what "before" has been through.
+const BASELINE: [&str; 6] = ["specialize", "inline", "promote", "simplify", "forward", "dead-code"];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A SPIR-V file, a folder of .spv files, or - for standard input
+    #[arg(value_name = "IN")]
+    input: PathBuf,
+    /// The HTML file to write
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// The hardware to choose for and show assembly for: spirv (any GPU), gfx1030, hsw or bdw
+    #[arg(long, value_name = "T", default_value_t)]
+    target: Target,
+    #[command(flatten)]
+    workers: Workers,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// The start of a text.
+struct Listing {
+    text: String,
+    omitted_lines: usize,
+}
+
+/// A shader before or after.
+struct Side {
+    bytes: usize,
+    code: Listing,
+    /// The scalar values that are live at each instruction.
+    pressure: Vec<u32>,
+}
+
+/// One entry point on one machine.
+struct Native {
+    title: String,
+    /// Each figure by name and the assembly, or why there are none.
+    code: Result<(Vec<(String, u64)>, Listing), String>,
+}
+
+struct Shader {
+    name: String,
+    stats: Stats,
+    sides: [Side; 2],
+    native: Vec<Native>,
+}
+
+struct Examiner {
+    baseline: Optimizer,
+    optimizer: Optimizer,
+    compilers: Vec<(Target, Optimizer)>,
+    most_lines: usize,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let Arguments { input, output, target, workers, options } = arguments;
+    let (inputs, is_folder) = (batch::modules(input)?, files::is_folder(input));
+    let optimizer = options.optimizer(*target)?;
+    let mut others = Optimizer::PHASES.iter().copied().filter(|phase| !BASELINE.contains(phase));
+    let is_shown = |machine: &Target| *machine != Target::Spirv && [*machine, Target::Spirv].contains(target);
+    let compilers = Target::ALL.into_iter().filter(is_shown).map(|it| Ok((it, options.optimizer(it)?)));
+    let compilers: Vec<_> = compilers.collect::<Result<_>>()?;
+    let examiner = Examiner {
+        baseline: others.try_fold(optimizer.clone(), Optimizer::disable)?,
+        optimizer,
+        most_lines: (PAGE_LINES / inputs.len() / (2 + compilers.len())).max(LEAST_LINES),
+        compilers,
+    };
+    let outcomes = workers.each(&inputs, |path| {
+        let name = files::name(if is_folder { path.strip_prefix(input)? } else { path });
+        examiner.examine(name, &files::read(path)?).with_context(|| files::name(path))
+    })?;
+    let (mut shaders, mut errors) = (Vec::new(), Vec::new());
+    for outcome in outcomes {
+        match outcome {
+            Ok(shader) => shaders.push(shader),
+            Err(error) if is_folder => {
+                progress::report(&error);
+                errors.push(format!("{error:#}"));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    files::write(output, page::page(&files::name(input), *target, &shaders, &errors).as_bytes())?;
+    if !workers.quiet && !files::is_stream(output) {
+        summarise(&shaders, *target, output);
+    }
+    ensure!(errors.is_empty(), "{} of {} modules could not be optimised", errors.len(), inputs.len());
+    Ok(())
+}
+
+fn summarise(shaders: &[Shader], target: Target, output: &Path) {
+    let (count, [before, after]) = (batch::count_of_modules(shaders.len()), page::total(shaders, target));
+    let change = page::change([before, after]);
+    progress::say(format_args!(
+        "{}: {count}, estimated cost {before:.0} to {after:.0} ({change})",
+        output.display()
+    ));
+}
+
+impl Examiner {
+    fn examine(&self, name: String, binary: &[u8]) -> Result<Shader> {
+        let (before, after) = (self.baseline.run_spirv(binary)?, self.optimizer.run_spirv(binary)?);
+        let is_known = after.unchanged().is_none();
+        let side = |bytes: usize, module: &Module| Side {
+            bytes,
+            code: self.listing(if is_known { functions(module) } else { String::new() }),
+            pressure: pressure::of(module),
+        };
+        let sides = [side(binary.len(), before.module()), side(after.to_spirv().len(), after.module())];
+        let native = if is_known { self.compile(&Module::from_spirv(binary)?) } else { Vec::new() };
+        Ok(Shader { name, stats: after.stats().clone(), sides, native })
+    }
+
+    fn compile(&self, module: &Module) -> Vec<Native> {
+        let mut native = Vec::new();
+        for entry in &module.entry_points {
+            let alone = Module { entry_points: vec![entry.clone()], ..module.clone() };
+            for (target, compiler) in &self.compilers {
+                let code = compiler.compile(alone.clone(), &CompileOptions::default());
+                let code = code.map(|code| (figures(code.stats()), self.listing(code.assembly())));
+                let title = format!("{target}: {} ({:?})", entry.name, entry.stage);
+                native.push(Native { title, code: code.map_err(|error| error.to_string()) });
+            }
+        }
+        native
+    }
+
+    fn listing(&self, text: String) -> Listing {
+        let mut lines = text.split_inclusive('\n');
+        Listing { text: lines.by_ref().take(self.most_lines).collect(), omitted_lines: lines.count() }
+    }
+}
+
+/// The text of a module's live functions, without its declarations.
+fn functions(module: &Module) -> String {
+    let text = module.to_string();
+    text.find("\nfn ").map_or(&text[..], |start| &text[start + 1..]).to_owned()
+}
+
+/// The fields of a record that are whole numbers, since those differ by machine.
+fn figures(record: &impl serde::Serialize) -> Vec<(String, u64)> {
+    let Ok(serde_json::Value::Object(fields)) = serde_json::to_value(record) else { return Vec::new() };
+    fields.into_iter().filter_map(|(name, value)| Some((name.replace('_', " "), value.as_u64()?))).collect()
+}
