@@ -1,8 +1,10 @@
 //! The hardware that the optimiser chooses for.
 
 pub mod amd;
+pub(crate) mod convention;
 mod cost;
 mod expansion;
+pub mod i965;
 mod table;
 mod tuning;
 

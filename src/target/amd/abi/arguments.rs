@@ -1,22 +1,12 @@
 //! The registers that a wave starts with.
 
-use super::{Interpolation, Stage, Unplaced};
+use super::{Interpolation, Sampling, Stage, Unplaced};
 use crate::target::amd::isa::Reg;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 /// How many push constants are passed in registers when not all of them can be.
 const INLINE_WITH_POINTER: usize = 8;
-
-/// Where in a pixel a value is interpolated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs, reason = "the names are SPIR-V's")]
-pub enum Sampling {
-    Sample,
-    Center,
-    Centroid,
-}
 
 /// A value that a wave starts with. They take registers in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,29 +1,22 @@
 //! Where an entry point's resources and stage variables lie.
 
-use super::Unplaced;
+use super::{Interpolation, Item, Stage, Unplaced};
 use crate::interp::interface::{Field, Resource as Declared};
 use crate::interp::layout::Layout;
-use crate::interp::{self, Binding, Slot};
-use crate::ir::spv::{BuiltIn, Dim, ExecutionModel, StorageClass};
-use crate::ir::{Class, Module};
+use crate::interp::{Binding, Slot};
+use crate::ir::Module;
+use crate::ir::spv::{BuiltIn, Dim};
 use crate::target::amd::isa::ExportTarget;
+use crate::target::convention::{
+    self, Variables, builtin, compacted, distances, end, fixed, located, varying, within,
+};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 /// How many descriptors an array without a length gets room for.
 const UNSIZED_ARRAY: u64 = 1024;
 /// The most descriptors in one binding.
 const LARGEST_ARRAY: u64 = 1 << 20;
-
-/// A stage that has machine code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs, reason = "the names are Vulkan's")]
-pub enum Stage {
-    Vertex,
-    Fragment,
-    Compute,
-}
 
 /// What a descriptor describes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -82,16 +75,6 @@ pub struct Resource {
     pub offset: u32,
 }
 
-/// How a fragment input varies across its primitive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs, reason = "the names are SPIR-V's")]
-pub enum Interpolation {
-    Perspective,
-    Linear,
-    Flat,
-}
-
 /// A row of words through which stage variables pass. Each four of them are one attribute or export.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -124,27 +107,8 @@ impl Port {
     }
 }
 
-/// A stage input or output. A component takes one word, widened to 32 bits, or two if it has 64.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Varying {
-    /// Its location or built-in.
-    pub slot: Slot,
-    /// What it passes through.
-    pub port: Port,
-    /// Its first word there.
-    pub word: u32,
-    /// How many words it takes.
-    pub words: u32,
-}
-
-/// A part of an interface that a shader may or may not use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[allow(missing_docs, reason = "the names say it all")]
-pub enum Item {
-    Input(Slot),
-    Output(Slot),
-    Resource(Binding),
-}
+/// A stage input or output.
+pub type Varying = convention::Varying<Port>;
 
 /// Where an entry point's resources and stage variables lie. Built-ins that come as arguments are not listed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -162,48 +126,17 @@ pub struct Interface {
     pub outputs: Vec<Varying>,
 }
 
-impl From<interp::Error> for Unplaced {
-    fn from(error: interp::Error) -> Self {
-        Self(match error {
-            interp::Error::Unsupported(what)
-            | interp::Error::Inputs(what)
-            | interp::Error::Malformed(what) => what,
-            interp::Error::TooLarge(what) => what.to_owned(),
-            other => other.to_string(),
-        })
-    }
-}
-
 impl Interface {
     /// Places the items of an entry point for which `used` holds, with specialisation constants at their defaults.
     pub fn new(module: &Module, entry: usize, used: impl Fn(Item) -> bool) -> Result<Self, Unplaced> {
-        let (entry, defaults) = (interp::interface::entry_point(module, entry)?, BTreeMap::new());
-        let layout = Layout::new(&module.declarations, &defaults);
-        let fields = |class: StorageClass, item: fn(Slot) -> Item| -> Result<Vec<Field>, Unplaced> {
-            let mut fields = Vec::new();
-            for global in entry.interface.iter().map(|&id| &module.declarations.globals[id]) {
-                if global.storage() == Some(class) {
-                    fields.extend(layout.fields(global)?.into_iter().filter(|field| used(item(field.slot))));
-                }
-            }
-            fields.sort_by_key(|field| field.slot);
-            Ok(fields)
+        let Variables { stage, workgroup_size, read, written } = Variables::new(module, entry, &used)?;
+        let (inputs, outputs) = match stage {
+            Stage::Vertex => (vertex_inputs(&read), vertex_outputs(&written)?),
+            Stage::Fragment => (fragment_inputs(&read)?, fragment_outputs(&written)?),
+            Stage::Compute => (Vec::new(), Vec::new()),
         };
-        let (read, written) =
-            (fields(StorageClass::Input, Item::Input)?, fields(StorageClass::Output, Item::Output)?);
-        let (stage, workgroup_size, inputs, outputs) = match entry.stage {
-            ExecutionModel::Vertex => {
-                (Stage::Vertex, [1; 3], vertex_inputs(&read), vertex_outputs(&written)?)
-            }
-            ExecutionModel::Fragment => {
-                (Stage::Fragment, [1; 3], fragment_inputs(&read)?, fragment_outputs(&written)?)
-            }
-            _ => (Stage::Compute, layout.workgroup_size(entry)?, Vec::new(), Vec::new()),
-        };
-        if workgroup_size.iter().product::<u32>() > 1024 {
-            return Err(Unplaced("a workgroup of over 1024 invocations".to_owned()));
-        }
-        Ok(Self { stage, workgroup_size, resources: resources(&layout, &used)?, inputs, outputs })
+        let resources = resources(&Layout::new(&module.declarations, &BTreeMap::new()), &used)?;
+        Ok(Self { stage, workgroup_size, resources, inputs, outputs })
     }
 
     /// The descriptors of one kind at a binding.
@@ -248,81 +181,6 @@ fn resources(layout: &Layout, used: impl Fn(Item) -> bool) -> Result<Vec<Resourc
     counts.into_iter().map(place).collect()
 }
 
-fn words(field: &Field) -> u32 {
-    field.count as u32 * u32::from(field.scalar.bits).div_ceil(32)
-}
-
-fn varying(field: &Field, port: Port, word: u32) -> Varying {
-    Varying { slot: field.slot, port, word, words: words(field) }
-}
-
-/// The fields that have a location, each with its location and component. The second source of blending counts
-/// as the next location.
-fn located(fields: &[Field]) -> impl Iterator<Item = (&Field, u32, u32)> {
-    fields.iter().filter_map(|field| match field.slot {
-        Slot::Location { location, component, index } => {
-            Some((field, location.saturating_add(index), component % 4))
-        }
-        Slot::BuiltIn(_) => None,
-    })
-}
-
-/// Gives each location in use four words, from `first` on.
-fn compacted(fields: &[Field], first: u32, port: impl Fn(&Field) -> Port) -> Vec<Varying> {
-    let spanned = |(field, location, component): (&Field, u32, u32)| {
-        location..location.saturating_add((component + words(field)).div_ceil(4))
-    };
-    let in_use: BTreeSet<u32> = located(fields).flat_map(spanned).collect();
-    let rank = |location| in_use.range(..location).count() as u32;
-    located(fields)
-        .map(|(field, at, component)| varying(field, port(field), first + 4 * rank(at) + component))
-        .collect()
-}
-
-fn builtin(fields: &[Field], wanted: BuiltIn) -> Option<&Field> {
-    fields.iter().find(|field| field.slot == Slot::BuiltIn(wanted))
-}
-
-/// The first word after all of these that starts an attribute or an export.
-fn end(varyings: &[Varying]) -> u32 {
-    varyings.iter().map(|varying| (varying.word + varying.words).next_multiple_of(4)).max().unwrap_or(0)
-}
-
-fn within(varyings: Vec<Varying>, limit: u32, what: &str) -> Result<Vec<Varying>, Unplaced> {
-    if end(&varyings) > 4 * limit { Err(Unplaced(format!("more than {limit} {what}"))) } else { Ok(varyings) }
-}
-
-/// The clip distances and then the cull distances, from the word `first` on.
-fn distances(fields: &[Field], port: Port, mut first: u32) -> impl Iterator<Item = Varying> {
-    let present =
-        [BuiltIn::ClipDistance, BuiltIn::CullDistance].into_iter().filter_map(|b| builtin(fields, b));
-    present.map(move |field| {
-        first += words(field);
-        varying(field, port, first - words(field))
-    })
-}
-
-/// Places the built-in outputs that have a fixed word, and refuses those that are not in `others` either.
-fn fixed(
-    fields: &[Field],
-    port: Port,
-    places: &[(BuiltIn, u32)],
-    others: &[BuiltIn],
-) -> Result<Vec<Varying>, Unplaced> {
-    let place = |field: &Field| match field.slot {
-        Slot::BuiltIn(which) if !others.contains(&which) => {
-            let found = places.iter().find(|(builtin, _)| *builtin == which);
-            Some(
-                found
-                    .map(|&(_, word)| varying(field, port, word))
-                    .ok_or_else(|| Unplaced(format!("the output {which:?}"))),
-            )
-        }
-        _ => None,
-    };
-    fields.iter().filter_map(place).collect()
-}
-
 /// One vertex buffer holds every attribute, each as wide as its last component needs.
 fn vertex_inputs(fields: &[Field]) -> Vec<Varying> {
     let (mut placed, mut current, mut start) = (Vec::<Varying>::new(), None, 0);
@@ -345,15 +203,7 @@ fn vertex_outputs(fields: &[Field]) -> Result<Vec<Varying>, Unplaced> {
 }
 
 fn fragment_inputs(fields: &[Field]) -> Result<Vec<Varying>, Unplaced> {
-    let port = |field: &Field| {
-        Port::Attribute(match field {
-            _ if field.flat || field.scalar.class != Class::Float || field.scalar.bits == 64 => {
-                Interpolation::Flat
-            }
-            Field { linear: true, .. } => Interpolation::Linear,
-            _ => Interpolation::Perspective,
-        })
-    };
+    let port = |field: &Field| Port::Attribute(Interpolation::of(field));
     let mut placed: Vec<_> = distances(fields, Port::Attribute(Interpolation::Perspective), 0).collect();
     placed
         .extend(builtin(fields, BuiltIn::PointCoord).map(|field| varying(field, port(field), end(&placed))));

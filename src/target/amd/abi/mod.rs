@@ -6,8 +6,9 @@
 mod arguments;
 mod interface;
 
-pub use arguments::{Argument, Arguments, Sampling};
-pub use interface::{DescriptorKind, Interface, Interpolation, Item, Port, Resource, Stage, Varying};
+pub use crate::target::convention::{FloatMode, Interpolation, Item, Sampling, Stage, Unplaced};
+pub use arguments::{Argument, Arguments};
+pub use interface::{DescriptorKind, Interface, Port, Resource, Varying};
 
 use super::isa::WaveSize;
 use serde::{Deserialize, Serialize};
@@ -22,21 +23,6 @@ pub const CODE_PADDING: u32 = 20;
 pub const SCRATCH_HIGH_ADDEND: u32 = 0x7fff_0000;
 /// The immediates of the `s_setreg_b32` that set the low and the high half of the wave's scratch address.
 pub const SCRATCH_REGISTERS: [u16; 2] = [0xf814, 0xf815];
-
-/// Something that the convention has no place for.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Unplaced(pub String);
-
-/// How floats of one width are computed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct FloatMode {
-    /// Denormal sources and results count as zero.
-    pub flush_denormals: bool,
-    /// Results are rounded towards zero instead of to nearest.
-    pub round_to_zero: bool,
-}
 
 /// What a launcher must know of a program. This is the `.json` beside the code.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
