@@ -74,11 +74,12 @@ fn judge(compiled: &Compiled, stem: &Path, seed: u64) -> Result<(&'static str, S
 }
 
 fn compare(shader: Shader, seed: u64) -> (&'static str, String) {
-    let compared = Inputs::tame(shader.module, 0, seed).map_err(Error::from).and_then(|mut inputs| {
-        // The pipeline has one view.
-        inputs.stage.insert(Slot::BuiltIn(BuiltIn::ViewIndex), Data::default());
-        shader.compare(&shader.adapt(inputs), Tolerance::VULKAN)
-    });
+    let compared =
+        Inputs::finishing(shader.module, 0, seed, false).map_err(Error::from).and_then(|(mut inputs, _)| {
+            // The pipeline has one view.
+            inputs.stage.insert(Slot::BuiltIn(BuiltIn::ViewIndex), Data::default());
+            shader.compare(&shader.adapt(inputs), Tolerance::VULKAN)
+        });
     match compared {
         Err(error @ Error::Interpreter(_)) => ("skipped", error.to_string()),
         Err(error) => ("trapped", error.to_string()),

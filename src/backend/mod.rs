@@ -6,6 +6,7 @@
 mod divergence;
 mod image;
 pub mod lower;
+pub mod pressure;
 pub mod schedule;
 pub mod select;
 pub mod vectorise;

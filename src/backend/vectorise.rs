@@ -43,13 +43,19 @@ impl Access {
         self.ty.shape().map_or(4, |shape| u32::from(shape.scalar.bits).div_ceil(8))
     }
 
+    /// Whether it lies in a storage buffer, by a descriptor or a device address.
+    pub fn is_in_buffer(&self) -> bool {
+        matches!(self.storage, spv::StorageClass::StorageBuffer | spv::StorageClass::PhysicalStorageBuffer)
+    }
+
     /// Whether both may reach one byte from one invocation. Any two buffers may be the same.
     pub fn may_overlap(&self, other: &Self) -> bool {
         if (self.root, self.varying) == (other.root, other.varying) {
             return self.offset.wrapping_sub(other.offset) < other.bytes()
                 || other.offset.wrapping_sub(self.offset) < self.bytes();
         }
-        self.storage == other.storage && (self.root == other.root || self.located.unit == 0)
+        (self.storage == other.storage || self.is_in_buffer() && other.is_in_buffer())
+            && (self.root == other.root || self.located.unit == 0)
     }
 
     /// Whether both move whole words in the same way, at a constant distance from each other.
@@ -57,7 +63,18 @@ impl Access {
         let key = |own: &Self| {
             (own.root, own.varying, own.located.transfer, own.located.is_coherent, own.offset % 4)
         };
-        key(self) == key(other) && self.bytes() == 4 && other.bytes() == 4
+        key(self) == key(other)
+            && self.bytes() == 4
+            && other.bytes() == 4
+            && self.stands_or_falls_with(other.offset)
+    }
+
+    /// Whether its address is below zero only if that at another offset is, and the reverse.
+    ///
+    /// Shaders read `a[i - 1]` at `i = 0` and ignore the result. Hardware would then drop all that is reached from there.
+    pub fn stands_or_falls_with(&self, offset: u32) -> bool {
+        let block = |offset: u32| (offset as i32).div_euclid(self.located.alignment.into()).min(0);
+        self.storage == spv::StorageClass::Workgroup || block(self.offset) == block(offset)
     }
 }
 

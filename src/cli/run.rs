@@ -64,8 +64,8 @@ fn execute(
     let is_emulated = arguments.target == Some(Target::Gfx1030);
     let exact = is_emulated || matches!(arguments.options.float, Float::Exact);
     // Vulkan lets an optimiser assume that there are no extreme floats.
-    let generate = if arguments.tame || arguments.check && !exact { Inputs::tame } else { Inputs::random };
-    let inputs = given.map_or_else(|| generate(module, entry, arguments.seed), Ok)?;
+    let extremes = !arguments.tame && (exact || !arguments.check);
+    let inputs = given.map_or_else(|| generate(module, entry, arguments.seed, extremes), Ok)?;
     if arguments.print_inputs {
         return print(&inputs);
     }
@@ -86,6 +86,14 @@ fn execute(
     }
     let tolerance = if exact { Tolerance::Exact } else { Tolerance::VULKAN };
     conclude(&interp::check(module, &optimized, entry, &inputs, tolerance)?, "optimised module")
+}
+
+fn generate(module: &Module, entry: usize, seed: u64, extremes: bool) -> Result<Inputs> {
+    let (inputs, has_zeros) = Inputs::finishing(module, entry, seed, extremes)?;
+    if has_zeros {
+        eprintln!("note: some integer inputs were made 0, so that the shader finishes");
+    }
+    Ok(inputs)
 }
 
 fn conclude(verdict: &Verdict, what: &str) -> Result<()> {
@@ -122,8 +130,9 @@ fn emulate(
         bail!("the machine code disagrees with the lowered module: {difference}");
     }
     // The chip's own division and the like need not treat extreme values as the original does.
-    let is_seeded = arguments.inputs.is_none();
-    let tame = if is_seeded { shader.adapt(Inputs::tame(module, entry, arguments.seed)?) } else { inputs };
+    let is_extreme = arguments.inputs.is_none() && Inputs::has_extremes(arguments.seed);
+    let tame =
+        if is_extreme { shader.adapt(generate(module, entry, arguments.seed, false)?) } else { inputs };
     let original = shader.compare(&tame, Tolerance::VULKAN)?;
     if [lowered.schedule, original.schedule].contains(&Schedule::LockStep) {
         eprintln!("note: the waves race on these inputs, so they ran in lock step");

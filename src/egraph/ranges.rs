@@ -160,15 +160,15 @@ fn float(op: Op, operands: &[&Facts], is_square: bool) -> Option<Range> {
     let ((low, high), (other_low, other_high)) = (read(0), read(1));
     let are_nonnegative = low >= 0.0 && other_low >= 0.0;
     let (low, high) = match op {
-        Op::FNeg => (-high, -low),
-        Op::FAbs => (low.max(-high).max(0.0), high.max(-low)),
+        Op::FNeg | Op::NegSource => (-high, -low),
+        Op::FAbs | Op::AbsSource => (low.max(-high).max(0.0), high.max(-low)),
         // A NaN on one side lets the other through, so the result lies in the hull at best.
         Op::FMax | Op::NMax => (lower_of_max(operands, low, other_low), high.max(other_high)),
         Op::FMin | Op::NMin => (low.min(other_low), -lower_of_max(operands, -high, -other_high)),
         Op::FClamp | Op::NClamp if operands[1..].iter().all(|facts| is_never_nan(facts)) => {
             (other_low, read(2).1)
         }
-        Op::Fract | Op::Step | Op::SmoothStep => (0.0, 1.0),
+        Op::Fract | Op::Step | Op::SmoothStep | Op::ClampResult => (0.0, 1.0),
         Op::FSign => (-1.0, 1.0),
         Op::Sqrt | Op::RSqrt | Op::Exp | Op::Exp2 | Op::Length | Op::Distance | Op::UToF => (0.0, INFINITY),
         Op::Floor | Op::Ceil | Op::Trunc | Op::RoundEven if low >= 0.0 => (0.0, INFINITY),

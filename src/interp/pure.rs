@@ -3,7 +3,8 @@
 use super::Result;
 use super::machine::{Machine, Register};
 use crate::ir::concrete::Concrete;
-use crate::ir::{Class, Number, Op, Shape, meaning};
+use crate::ir::meaning::{self, Domain};
+use crate::ir::{Class, Number, Op, Scalar, Shape};
 use smallvec::SmallVec;
 
 /// The most operands of an operation on numbers.
@@ -46,7 +47,12 @@ impl Machine<'_> {
                 continue;
             }
             let operands = &self.operands.0.each_ref()[..args.len()];
-            let mut number = meaning::evaluate(&mut self.concrete, op, shape, operands);
+            let mut number = match self.inputs.noise {
+                Some(seed) if seed % 2 == 1 => {
+                    meaning::evaluate(&mut ByReciprocal(&mut self.concrete), op, shape, operands)
+                }
+                _ => meaning::evaluate(&mut self.concrete, op, shape, operands),
+            };
             noise.inspect(|&seed| disturb(&mut number, !seed));
             let undefined = self.concrete.undefined && self.inputs.undefined_as.is_some();
             let defined = undefined.then(|| self.defined_components(op, shape, operands));
@@ -67,6 +73,33 @@ impl Machine<'_> {
                 .is_some()
         };
         (0..result.lanes()).filter(|_| op.is_lanewise()).filter(is_defined).collect()
+    }
+}
+
+/// Divides as GPUs do, so that even a quotient of whole numbers may come out just short.
+struct ByReciprocal<'c>(&'c mut Concrete);
+
+impl Domain for ByReciprocal<'_> {
+    type Lane = u64;
+
+    fn constant(&mut self, _: Scalar, bits: u64) -> u64 {
+        bits
+    }
+
+    fn primitive(&mut self, op: Op, from: Scalar, to: Scalar, operands: &[u64]) -> u64 {
+        if op != Op::FDiv {
+            return self.0.primitive(op, from, to, operands);
+        }
+        let inverse = self.0.primitive(op, from, to, &[from.nearest(1.0), operands[1]]);
+        self.0.primitive(Op::FMul, from, to, &[operands[0], inverse])
+    }
+
+    fn index(&self, lane: u64) -> usize {
+        lane as usize
+    }
+
+    fn require(&mut self, condition: u64) {
+        self.0.require(condition);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::interface::{self, Descriptor, Field, Resource};
 use super::layout::Layout;
-use super::{Address, Data, Filter, Image, ImageType, Inputs, Result, Run, Sampler, Slot};
+use super::{Address, Data, Error, Filter, Image, ImageType, Inputs, Result, Run, Sampler, Slot};
 use crate::ir::spv::{self, BuiltIn, Dim, ExecutionModel, StorageClass};
 use crate::ir::{Class, Module, Scalar};
 use std::collections::BTreeMap;
@@ -14,6 +14,13 @@ const IMAGE_SIZE: u16 = 8;
 const RUNTIME_LENGTH: (u64, u64) = (64, 4096);
 const RUNTIME_BYTES: u64 = 64 << 10;
 const DEVICE_WORDS: usize = 1024;
+/// Of eight integers, how many are made 0 in each search for inputs on which a shader finishes within so many steps.
+const ZEROS: [u64; 6] = [0, 1, 2, 4, 6, 8];
+const TRIAL_STEPS: u64 = 8_000_000;
+/// A back end's form of a shader may take this many steps for each of the original's.
+const SCALAR_STEPS: u64 = 32;
+/// Device addresses are multiples of this, as are all 64-bit integers in a module that has them.
+const ADDRESS_STEP: u64 = 512;
 /// The ranges of floats and of integers. Their number is odd so that each meets every other choice.
 const RANGES: [((f64, f64), (i64, i64)); 5] = [
     ((0.1, 1.0), (1, 4)),
@@ -30,18 +37,42 @@ impl Inputs {
     /// Each input depends only on the seed, its binding or slot, and its type, so a module and its
     /// optimised form get the same.
     pub fn random(module: &Module, entry: usize, seed: u64) -> Result<Self> {
-        generate(module, entry, Source { seed, state: seed, extremes: seed % 4 == 3 })
+        generate(module, entry, Source::new(seed, Self::has_extremes(seed)))
+    }
+
+    /// Whether [`Inputs::random`] gives extreme values with this seed.
+    pub fn has_extremes(seed: u64) -> bool {
+        seed % 4 == 3
     }
 
     /// Like [`Inputs::random`], but never with extreme values.
     pub fn tame(module: &Module, entry: usize, seed: u64) -> Result<Self> {
-        generate(module, entry, Source { seed, state: seed, extremes: false })
+        generate(module, entry, Source::new(seed, false))
+    }
+
+    /// [`Inputs::random`] or, without `extremes`, [`Inputs::tame`], unless the shader would run long on those. Its
+    /// integers are then made 0 more and more often, until it finishes. Says whether they were.
+    pub fn finishing(module: &Module, entry: usize, seed: u64, extremes: bool) -> Result<(Self, bool)> {
+        let source = Source::new(seed, extremes && Self::has_extremes(seed));
+        for zeros in ZEROS {
+            let inputs = generate(module, entry, Source { zeros, ..source })?;
+            let steps = match super::run(module, entry, &Self { max_steps: TRIAL_STEPS, ..inputs.clone() }) {
+                Err(Error::OutOfSteps(_)) => continue,
+                outputs => outputs.map_or(0, |outputs| outputs.steps),
+            };
+            return Ok((Self { max_steps: inputs.max_steps.max(SCALAR_STEPS * steps), ..inputs }, zeros > 0));
+        }
+        Ok((generate(module, entry, source)?, false))
     }
 }
 
 fn generate(module: &Module, entry: usize, source: Source) -> Result<Inputs> {
     let (entry, defaults) = (interface::entry_point(module, entry)?, BTreeMap::new());
     let layout = Layout::new(&module.declarations, &defaults);
+    let source = Source {
+        has_addresses: module.addressing == spv::AddressingModel::PhysicalStorageBuffer64,
+        ..source
+    };
     let mut inputs = Inputs { invocations: INVOCATIONS, ..Inputs::default() };
     if entry.stage == ExecutionModel::GLCompute {
         let size = layout.workgroup_size(entry)?;
@@ -61,7 +92,7 @@ fn generate(module: &Module, entry: usize, source: Source) -> Result<Inputs> {
     let pushed = globals.values().filter(|global| global.storage() == Some(StorageClass::PushConstant));
     let blocks = pushed.filter_map(|global| Some(module.declarations.pointee(global.ty)?.1));
     inputs.push_constants = source.stream(&[0]).buffer(layout.runs(blocks, runtime_length)?);
-    if module.addressing == spv::AddressingModel::PhysicalStorageBuffer64 {
+    if source.has_addresses {
         let mut source = source.stream(&[1]);
         inputs.device_memory =
             Data::from_lanes(Scalar::F32, (0..DEVICE_WORDS).map(|_| source.lane(Scalar::F32)));
@@ -102,9 +133,15 @@ struct Source {
     seed: u64,
     state: u64,
     extremes: bool,
+    zeros: u64,
+    has_addresses: bool,
 }
 
 impl Source {
+    fn new(seed: u64, extremes: bool) -> Self {
+        Self { seed, state: seed, extremes, zeros: 0, has_addresses: false }
+    }
+
     fn bits(&mut self) -> u64 {
         self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
         scramble(self.state)
@@ -139,6 +176,8 @@ impl Source {
                 scalar.nearest(self.pick(&[0.0, 1.0, -1.0, 0.5, 2.0]))
             }
             Class::Float => scalar.nearest(self.between(low, high)),
+            _ if 7 - roll < self.zeros => 0,
+            _ if self.has_addresses && scalar.bits == 64 => (1 + bits % 7) * ADDRESS_STEP,
             _ if self.extremes && roll < 2 => {
                 self.pick(&[0, u64::MAX, sign, sign - 1, scalar.bits.into(), bits, bits])
             }

@@ -260,6 +260,9 @@ operations! {
         FractBelow "fractbelow" Same(Float, 1), "`fract(a)`, but the float below 1 where that rounds to 1.";
         FMulZ "fmulz" Same(Float, 2), "`a * b`, but 0 if either is 0.";
         Scale "scale" Same(Float, 2), "`a * b + 0`: a factor on the instruction that computes `a`.";
+        NegSource "neg-source" Same(Float, 1), "`-a`, as a modifier on the instruction that reads it.";
+        AbsSource "abs-source" Same(Float, 1), "`|a|`, as a modifier on the instruction that reads it.";
+        ClampResult "clamp-result" Same(Float, 1), "`a` clamped to [0, 1], by the instruction that computes it.";
         FMin3 "fmin3" Same(Float, 3), "The least of three, discarding NaN.";
         FMax3 "fmax3" Same(Float, 3), "The greatest of three, discarding NaN.";
         FMed3 "fmed3" Same(Float, 3), "The middle of three, or the least if one is NaN.";

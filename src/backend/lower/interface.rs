@@ -1,17 +1,17 @@
 //! Stage inputs and outputs, and the built-ins that follow from others.
 
 use super::place::Home;
-use super::{Lane, Lowerer};
+use super::{Frame, Lane, Lanes, Lowerer};
 use crate::Error;
 use crate::backend::Result;
 use crate::ir::spv::{self, BuiltIn, Decoration, StorageClass};
-use crate::ir::{Args, GlobalId, Kind, Op, Operand, Raw, Scalar, Type, Value};
+use crate::ir::{Args, GlobalId, Inst, Kind, Op, Operand, Raw, Scalar, Type, Value};
 
 impl Lowerer<'_> {
     /// One scalar of an input variable.
     pub(super) fn input(&mut self, id: GlobalId, word: usize, scalar: Scalar) -> Result<Lane> {
         use BuiltIn::*;
-        let builtin = self.layout.declarations.globals[id].decoration(Decoration::BuiltIn);
+        let builtin = self.builder.declarations.globals[id].decoration(Decoration::BuiltIn);
         let (size, subgroup) = (self.workgroup_size, self.hardware.subgroup_size);
         let subgroups = size.iter().product::<u32>().div_ceil(subgroup);
         Ok(Lane::from(match builtin.and_then(BuiltIn::from_u32) {
@@ -41,6 +41,50 @@ impl Lowerer<'_> {
             Some(HelperInvocation) => self.intrinsic(spv::Op::IsHelperInvocationEXT, Type::BOOL, &[], &[]),
             _ => return Ok(self.read_input(id, word as u32, scalar)),
         }))
+    }
+
+    /// `InterpolateAtCentroid`, or `InterpolateAtOffset`, which extends an input along its derivatives.
+    pub(super) fn interpolate(&mut self, frame: &Frame, inst: &Inst) -> Result<Lanes> {
+        let (mut place, offset) = (self.place(frame, inst.args[0])?, inst.args.get(1));
+        let (Home::Input(id), true) = (place.home, offset.is_none() || place.terms.is_empty()) else {
+            return Err(Error::Unsupported(
+                "InterpolateAtOffset on an input that is chosen as the shader runs".into(),
+            ));
+        };
+        // A twin of the variable, at the same location, is sampled where it is asked for.
+        let mut twin = self.layout.declarations.globals[id].clone();
+        let samples = |raw: &Raw| {
+            matches!(raw.as_decoration(), Some((_, Decoration::Centroid | Decoration::Sample, _)))
+        };
+        let is_flat = twin.decoration(Decoration::Flat).is_some();
+        twin.annotations.retain(|raw| !samples(raw));
+        let centroid = Raw {
+            opcode: spv::Op::Decorate,
+            operands: [Operand::Literal(Decoration::Centroid as u32)].into(),
+        };
+        twin.annotations.extend(offset.is_none().then_some(centroid));
+        place.home = Home::Input(self.builder.declarations.globals.push(twin));
+        let Some(&offset) = offset.filter(|_| !is_flat) else { return self.read(&place) };
+        // The whole quad is there at the start.
+        let body = std::mem::replace(&mut self.builder.stmts, std::mem::take(&mut self.prologue));
+        let centres = self.read(&place)?;
+        let slopes = |centre: &Lane| {
+            [spv::Op::DPdxFine, spv::Op::DPdyFine].map(|axis| self.derivative(axis, centre.low))
+        };
+        let slopes: Vec<_> = centres.iter().map(slopes).collect();
+        self.prologue = std::mem::replace(&mut self.builder.stmts, body);
+        let offset = self.lanes(frame, offset)?;
+        let extend = |(centre, slopes): (&Lane, [Value; 2])| {
+            let step = |sum: Value, (&slope, distance): (&Value, &Lane)| {
+                let (scalar, mut distance) = (self.scalar_of(sum), distance.low);
+                if self.scalar_of(distance) != scalar {
+                    distance = self.typed(Op::FConvert, scalar, &[distance]);
+                }
+                self.op(Op::Fma, &[slope, distance, sum])
+            };
+            Lane::from(slopes.iter().zip(&offset).fold(centre.low, step))
+        };
+        Ok(centres.iter().zip(slopes).map(extend).collect())
     }
 
     /// A component of an integer built-in, whether or not the shader declares it.
@@ -140,11 +184,12 @@ impl Lowerer<'_> {
         };
         let (variable, is_written) = self.cells[*cell];
         *cell += 1;
-        if is_written && shape.scalar.bits != 32 {
-            return Err(Error::Unsupported(format!("{}-bit stage outputs", shape.scalar.bits)));
-        } else if is_written {
-            let (value, ty) =
+        if is_written {
+            let (mut value, ty) =
                 (self.builder.load(variable), self.builder.declarations.pointer(StorageClass::Output, ty));
+            if self.scalar_of(value).bits != shape.scalar.bits {
+                value = self.typed(Op::UConvert, shape.signless().scalar, &[value]);
+            }
             let pointer = if path.len() > 1 { self.builder.push(Kind::Access, ty, path) } else { path[0] };
             self.builder.store(pointer, value);
         }

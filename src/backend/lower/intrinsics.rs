@@ -2,6 +2,7 @@
 
 use super::memory::asks_for_coherence;
 use super::place::{Home, Place};
+use super::subgroups::with_scope;
 use super::{Frame, Lane, Lanes, Lowered, Lowerer};
 use crate::Error;
 use crate::backend::{Result, is_within};
@@ -11,6 +12,7 @@ use crate::ir::{Args, Flags, Inst, Intrinsic, Op, Operand, Scalar, Tensor, Type,
 use smallvec::{SmallVec, smallvec};
 
 const F16: Scalar = Scalar::float(16);
+const I64: Scalar = Scalar::int(64);
 
 impl Lowerer<'_> {
     pub(super) fn carried(&mut self, frame: &Frame, intrinsic: &Intrinsic, inst: &Inst) -> Result<Lowered> {
@@ -20,6 +22,12 @@ impl Lowerer<'_> {
             Nop | AssumeTrueKHR => Lanes::new(),
             ExpectKHR | CopyLogical => return self.lowered(frame, args[0]),
             AccessChain | InBoundsAccessChain => return self.access(frame, inst.ty, args),
+            PtrAccessChain | InBoundsPtrAccessChain | ConvertUToPtr | ConvertPtrToU => {
+                return self.on_addresses(frame, opcode, inst);
+            }
+            Bitcast if inst.ty.shape().and(frame.function[args[0]].ty.shape()).is_none() => {
+                return self.on_addresses(frame, opcode, inst);
+            }
             Load if self.builder.declarations.is_handle(inst.ty) => {
                 return self.load(frame, inst.ty, args[0]);
             }
@@ -41,9 +49,13 @@ impl Lowerer<'_> {
                 let value = self.tensor(frame, args[0])?;
                 value.lanes.iter().map(|lane| self.derivative(opcode, lane.low).into()).collect()
             }
-            _ if is_within(opcode, GroupNonUniformElect, GroupNonUniformQuadSwap) => {
+            _ if is_within(opcode, GroupNonUniformElect, GroupNonUniformQuadSwap)
+                || opcode == GroupNonUniformRotateKHR
+                || with_scope(opcode).is_some() =>
+            {
+                let (opcode, args) = with_scope(opcode).map_or((opcode, &args[1..]), |newer| (newer, args));
                 let operands: Vec<_> =
-                    args[1..].iter().map(|&arg| self.tensor(frame, arg)).collect::<Result<_>>()?;
+                    args.iter().map(|&arg| self.tensor(frame, arg)).collect::<Result<_>>()?;
                 let literal = (0..intrinsic.raw.operands.len()).find_map(|at| intrinsic.raw.literal(at));
                 self.subgroup(opcode, literal.unwrap_or(0), &operands)
             }
@@ -56,8 +68,12 @@ impl Lowerer<'_> {
         Ok(Lowered::Lanes(lanes))
     }
 
-    /// One value for a 32-bit scalar or vector.
+    /// One value for a 32-bit scalar or vector, or a 64-bit integer.
     pub(super) fn assemble(&mut self, lanes: &[Lane]) -> Value {
+        if let &[Lane { low, high: Some(high) }] = lanes {
+            let words = self.assemble(&[low.into(), high.into()]);
+            return self.builder.pure(Op::Bitcast, I64.times(1).into(), &[words]);
+        }
         let parts: Args = lanes.iter().map(|lane| lane.low).collect();
         match parts[..] {
             [only] => only,
@@ -129,10 +145,11 @@ impl Lowerer<'_> {
     }
 
     fn atomic(&mut self, frame: &Frame, inst: &Inst) -> Result<Lanes> {
-        if inst.ty.shape().is_none_or(|shape| shape.scalar.bits != 32 || !shape.is_scalar()) {
-            return Err(Error::Unsupported("atomics that are not of 32 bits".into()));
+        let is_wide = inst.ty.signless() == I64.times(1).into();
+        if !is_wide && inst.ty.shape().is_none_or(|shape| shape.scalar.bits != 32 || !shape.is_scalar()) {
+            return Err(Error::Unsupported("atomics on 16-bit values, vectors or 64-bit floats".into()));
         }
-        let pointer = match self.lowered(frame, inst.args[0])? {
+        let pointer = match self.pointer(frame, inst.args[0])? {
             Lowered::Opaque(texel) => texel,
             Lowered::Pointer(place) => {
                 let Home::Memory(memory) = place.home else {
@@ -149,7 +166,12 @@ impl Lowerer<'_> {
         self.fence(frame, inst, spv::MemorySemantics::RELEASE)?;
         let old = self.builder.push(inst.kind, inst.ty, &args);
         self.fence(frame, inst, spv::MemorySemantics::ACQUIRE)?;
-        Ok(smallvec![old.into()])
+        if !is_wide {
+            return Ok(smallvec![old.into()]);
+        }
+        let words = self.builder.pure(Op::Bitcast, Scalar::I32.times(2).into(), &[old]);
+        let words = self.take_apart(words);
+        Ok(smallvec![Lane { low: words[0].low, high: Some(words[1].low) }])
     }
 
     /// Without its member, the instruction gives the buffer's size in bytes.
@@ -168,10 +190,12 @@ impl Lowerer<'_> {
         Ok(self.divide(Op::UDiv, bytes, stride))
     }
 
-    fn derivative(&mut self, opcode: spv::Op, value: Value) -> Value {
+    pub(super) fn derivative(&mut self, opcode: spv::Op, value: Value) -> Value {
         use spv::Op::*;
-        if self.scalar_of(value) != Scalar::F32 {
-            return self.fail("derivatives that are not of 32 bits");
+        if self.scalar_of(value) == F16 {
+            let single = self.typed(Op::FConvert, Scalar::F32, &[value]);
+            let slope = self.derivative(opcode, single);
+            return self.typed(Op::FConvert, F16, &[slope]);
         }
         let slopes = match opcode {
             Fwidth | FwidthFine => [DPdxFine, DPdyFine],
@@ -275,6 +299,9 @@ impl Lowerer<'_> {
                 .then(Lanes::new)
                 .ok_or_else(|| Error::Unsupported(format!("instructions of {set}")));
         };
+        if matches!(number, InterpolateAtCentroid | InterpolateAtOffset) {
+            return self.interpolate(frame, inst);
+        }
         let unsupported = || Error::Unsupported(format!("{number:?} of GLSL.std.450 on this type"));
         let first =
             self.tensor(frame, inst.args[0]).map_err(|_| Error::Unsupported(format!("{number:?}")))?;

@@ -1,6 +1,6 @@
 //! Loads and stores, one scalar at a time.
 
-use super::place::{Home, Memory, Place, Term};
+use super::place::{Home, Memory, PADDING, Place, Term};
 use super::{Frame, Lane, Lanes, Lowered, Lowerer, carrier};
 use crate::Error;
 use crate::backend::Result;
@@ -44,14 +44,14 @@ fn bytes(scalar: Scalar) -> u32 {
 
 impl Lowerer<'_> {
     pub(super) fn place(&mut self, frame: &Frame, pointer: Value) -> Result<Box<Place>> {
-        match self.lowered(frame, pointer)? {
+        match self.pointer(frame, pointer)? {
             Lowered::Pointer(place) => Ok(place),
             _ => Err(Error::Unsupported("pointers as values, or descriptors in variables".into())),
         }
     }
 
     pub(super) fn load(&mut self, frame: &Frame, ty: Type, pointer: Value) -> Result<Lowered> {
-        match self.lowered(frame, pointer)? {
+        match self.pointer(frame, pointer)? {
             Lowered::Opaque(pointer) => Ok(Lowered::Opaque(self.builder.push(Kind::Load, ty, &[pointer]))),
             Lowered::Pointer(place) => self.read(&place).map(Lowered::Lanes),
             _ => Err(Error::Unsupported("pointers as values".into())),
@@ -78,6 +78,7 @@ impl Lowerer<'_> {
             let part = self.with(Op::IMul, index, stride);
             varying = self.op(Op::IAdd, &[varying, part]);
         }
+        zeros = if memory.address.is_some() { 0 } else { zeros };
         Address { memory, varying, constant, alignment: 1 << zeros, may_wrap: constant != 0 }
     }
 
@@ -96,8 +97,11 @@ impl Lowerer<'_> {
         result: Type,
         stored: Option<Value>,
     ) -> Value {
-        let Address { memory: Memory { root, storage, unit, is_read_only, is_coherent }, alignment, .. } =
-            address;
+        let Address {
+            memory: Memory { root, storage, unit, is_read_only, is_coherent, .. }, alignment, ..
+        } = address;
+        let (root, offset) =
+            address.memory.address.map_or((root, offset), |base| self.device_root(base, offset));
         // Nothing says that two bindings hold different buffers, so a load must not sink below a store.
         let is_settled =
             is_read_only && !(storage == StorageClass::StorageBuffer && self.survey.writes_buffers);
@@ -122,13 +126,14 @@ impl Lowerer<'_> {
         let word = |this: &mut Self, offset: u32| this.transfer(address, offset, Type::I32, None);
         let within = address.constant.wrapping_add(offset) % 4;
         let bits = match (scalar.class, scalar.bits) {
-            (Class::Bool, _) if address.memory.storage != StorageClass::Input => {
+            _ if offset == PADDING => return self.int(0).into(),
+            (Class::Bool, _) => {
                 let (word, zero) = (word(self, offset), self.int(0));
                 return self.test(Op::INe, word, zero).into();
             }
             (Class::Float, 64) => return self.fail("64-bit floats").into(),
             (_, 64) => return Lane { low: word(self, offset), high: Some(word(self, offset + 4)) },
-            (_, 1 | 32) => return self.transfer(address, offset, scalar.times(1).into(), None).into(),
+            (_, 32) => return self.transfer(address, offset, scalar.times(1).into(), None).into(),
             // Its neighbours are likely to share the word.
             _ if address.alignment >= 4 && within + bytes(scalar) <= 4 => {
                 let word = word(self, offset.wrapping_sub(within));
@@ -143,14 +148,14 @@ impl Lowerer<'_> {
         self.on_integers(Op::Bitcast, Scalar::int(scalar.bits), scalar, &[bits]).into()
     }
 
-    /// Reads an input whose scalars are all of 32 bits.
+    /// Reads a scalar of an input, each of which takes a word.
     pub(super) fn read_input(&mut self, id: crate::ir::GlobalId, word: u32, scalar: Scalar) -> Lane {
-        if !matches!(scalar.bits, 1 | 32) {
+        if scalar.bits == 64 {
             return self.fail(format!("{}-bit stage inputs", scalar.bits)).into();
         }
         let memory = Memory { is_read_only: true, ..self.plain_memory(id, StorageClass::Input, Type::I32) };
         let address = self.address(memory, &Place::new(Home::Memory(memory), Type::I32));
-        self.read_scalar(address, 4 * word, scalar)
+        self.transfer(address, 4 * word, carrier(scalar).times(1).into(), None).into()
     }
 
     pub(super) fn read(&mut self, place: &Place) -> Result<Lanes> {
@@ -257,7 +262,9 @@ impl Lowerer<'_> {
                 (Class::Int, 1 | 2) => self.typed(Op::UConvert, scalar, &[lane.low]),
                 _ => lane.low,
             };
-            self.transfer(address, offset, Type::Void, Some(stored));
+            if offset != PADDING {
+                self.transfer(address, offset, Type::Void, Some(stored));
+            }
             if lane.high.is_some() {
                 self.transfer(address, offset + 4, Type::Void, lane.high);
             }
@@ -292,7 +299,7 @@ impl Lowerer<'_> {
                 && self.known(lane.low) == Some(0)
         };
         let trips = scalars.iter().zip(lanes).zip(0..).take_while(is_zero).count() as u32 / FILL_WORDS;
-        if trips < MIN_FILL_TRIPS {
+        if trips < MIN_FILL_TRIPS || address.memory.address.is_some() {
             return Ok(0);
         }
         let (zero, done) = (self.int(0), self.builder.function.phi(Type::I32));

@@ -5,6 +5,7 @@
 //! is an `if`, the only jumps are `break` and `continue`, and the outputs are stored once, at the end.
 
 mod control;
+mod device;
 mod division;
 mod floats;
 mod images;
@@ -87,6 +88,8 @@ struct Lowerer<'a> {
     flags: Flags,
     /// Whether guarded arithmetic must also stay unfused.
     has_invariants: bool,
+    /// Whether some memory is marked as coherent, and so may be behind any device address.
+    has_coherent_addresses: bool,
     survey: tables::Survey,
     globals: HashMap<GlobalId, Place>,
     /// The scalar variables that stand for small arrays and for outputs, and whether each is written.
@@ -109,7 +112,9 @@ pub fn run(module: &Module, index: usize, hardware: Hardware) -> Result<Module> 
     let is_compute = entry.stage == spv::ExecutionModel::GLCompute;
     let mut lowerer = Lowerer {
         survey: tables::Survey::of(&functions, &declarations),
-        has_invariants: has_invariants(&declarations),
+        has_invariants: mentions(&declarations, &[spv::Decoration::Invariant]),
+        has_coherent_addresses: module.addressing == spv::AddressingModel::PhysicalStorageBuffer64
+            && mentions(&declarations, &[spv::Decoration::Coherent, spv::Decoration::Volatile]),
         builder: Builder::new(&mut function, &mut declarations),
         layout: &layout,
         functions: &functions,
@@ -139,11 +144,10 @@ pub fn run(module: &Module, index: usize, hardware: Hardware) -> Result<Module> 
     Ok(lowered)
 }
 
-fn has_invariants(declarations: &Declarations) -> bool {
+fn mentions(declarations: &Declarations, wanted: &[spv::Decoration]) -> bool {
     let of_globals = declarations.globals.values().flat_map(|global| &global.annotations);
     let mut annotations = of_globals.chain(declarations.types.values().flat_map(|def| &def.annotations));
-    annotations
-        .any(|raw| raw.as_decoration().is_some_and(|(_, which, _)| which == spv::Decoration::Invariant))
+    annotations.any(|raw| raw.as_decoration().is_some_and(|(_, which, _)| wanted.contains(&which)))
 }
 
 /// The type of the values that hold a scalar of the source.
@@ -267,11 +271,13 @@ impl Lowerer<'_> {
 
     fn lanes(&mut self, frame: &Frame, value: Value) -> Result<Lanes> {
         match self.lowered(frame, value)? {
-            Lowered::Lanes(lanes) => Ok(lanes),
-            _ => {
-                Err(Error::Unsupported("a pointer or a descriptor that is chosen as the shader runs".into()))
-            }
+            Lowered::Lanes(lanes) => Some(lanes),
+            Lowered::Pointer(place) => self.device_value(&place),
+            _ => None,
         }
+        .ok_or_else(|| {
+            Error::Unsupported("a pointer or a descriptor that is chosen as the shader runs".into())
+        })
     }
 
     /// A numeric value with its shape.

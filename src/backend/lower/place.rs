@@ -1,13 +1,16 @@
 //! What a pointer leads to: variables, and the steps into them.
 
 use super::tables::Root;
-use super::{Frame, Lowered, Lowerer, carrier};
+use super::{Frame, Lane, Lowered, Lowerer, carrier};
 use crate::Error;
 use crate::backend::Result;
 use crate::interp::layout::{Leaf, Position};
 use crate::ir::spv::{self, Decoration, StorageClass};
 use crate::ir::{Args, ConstId, Global, GlobalId, Kind, Op, Operand, Raw, Scalar, Type, TypeKind, Value};
 use smallvec::SmallVec;
+
+/// The offset of the last word of a pointer value, which takes no room in a buffer.
+pub const PADDING: u32 = u32::MAX;
 
 /// A variable that lies in memory.
 #[derive(Clone, Copy)]
@@ -19,6 +22,8 @@ pub struct Memory {
     pub unit: u8,
     pub is_read_only: bool,
     pub is_coherent: bool,
+    /// A device address, which stands in for `root`.
+    pub address: Option<Lane>,
 }
 
 #[derive(Clone, Copy)]
@@ -56,6 +61,10 @@ impl Place {
         Self { home, ty, at: Position::default(), terms: SmallVec::new() }
     }
 
+    pub fn device_address(&self) -> Option<Lane> {
+        if let Home::Memory(memory) = self.home { memory.address } else { None }
+    }
+
     pub fn counts_bytes(&self) -> bool {
         matches!(self.home, Home::Memory(Memory { unit: 0, .. }))
     }
@@ -64,17 +73,12 @@ impl Place {
 impl Lowerer<'_> {
     /// The offset and type of each scalar of a type, by its explicit layout.
     pub(super) fn leaves(&self, ty: Type, at: Position) -> Result<SmallVec<[(u64, Scalar); 4]>> {
-        let (mut leaves, mut has_address) = (SmallVec::new(), false);
+        let mut leaves = SmallVec::new();
         self.layout.words(ty)?;
-        self.layout.leaves(ty, at, &|_, _| 0, &mut |offset, leaf| {
-            has_address |= matches!(leaf, Leaf::Address);
-            leaves.push((offset, leaf.scalar().times(1).signless().scalar));
+        self.layout.leaves(ty, at, &|_, _| 0, &mut |offset, leaf| match leaf {
+            Leaf::Address => leaves.extend([offset, offset + 4, PADDING.into()].map(|at| (at, Scalar::I32))),
+            Leaf::Scalar(scalar) => leaves.push((offset, scalar.times(1).signless().scalar)),
         })?;
-        if has_address {
-            return Err(Error::Unsupported(
-                "pointers as values (PhysicalStorageBuffer or VariablePointers)".into(),
-            ));
-        }
         Ok(leaves)
     }
 
@@ -107,19 +111,20 @@ impl Lowerer<'_> {
 
     pub(super) fn plain_memory(&mut self, id: GlobalId, storage: StorageClass, ty: Type) -> Memory {
         let root = self.builder.global(id);
-        Memory { root, storage, unit: self.unit(ty), is_read_only: false, is_coherent: false }
+        Memory { root, storage, unit: self.unit(ty), is_read_only: false, is_coherent: false, address: None }
     }
 
     /// A home for a variable that only this invocation sees. It starts as zeros, if it is in registers.
     fn private_home(&mut self, ty: Type, fits: bool) -> Result<Home> {
-        if !fits && self.layout.words(ty)? > self.hardware.register_array_limit {
+        let is_large = self.layout.words(ty)? > self.hardware.register_array_limit;
+        if !fits && (is_large || self.unit(ty) == 8) {
             let id = self.add_global(StorageClass::Private, ty, None);
             return Ok(Home::Memory(self.plain_memory(id, StorageClass::Private, ty)));
         }
         let first = self.cells.len();
         for scalar in self.scalars(ty)? {
             if scalar.bits == 64 {
-                return Err(Error::Unsupported("64-bit outputs and indexed arrays".into()));
+                return Err(Error::Unsupported("64-bit stage outputs".into()));
             }
             let (cell, zero) =
                 (self.builder.variable(carrier(scalar).times(1).into()), self.bits(carrier(scalar), 0));
@@ -203,6 +208,7 @@ impl Lowerer<'_> {
             unit: 0,
             is_read_only: is_constant || !may_change,
             is_coherent,
+            address: None,
         };
         if element.is_some() { Home::Buffers(memory) } else { Home::Memory(memory) }
     }
@@ -216,7 +222,10 @@ impl Lowerer<'_> {
     pub(super) fn access(&mut self, frame: &Frame, ty: Type, args: &[Value]) -> Result<Lowered> {
         let indices = args[1..].iter().map(|&index| self.index_value(frame, index));
         let mut indices: Args = indices.collect::<Result<_>>()?;
-        let mut place = match self.lowered(frame, args[0])? {
+        let mut place = match self.pointer(frame, args[0])? {
+            Lowered::Pointer(place) if place.device_address().is_some() => {
+                return self.device_access(frame, place, &args[1..]);
+            }
             Lowered::Pointer(place) => place,
             Lowered::Opaque(base) => {
                 indices.insert(0, base);

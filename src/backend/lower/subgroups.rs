@@ -7,6 +7,20 @@ use crate::ir::spv::{self, GroupOperation};
 use crate::ir::{Args, Class, Op, Scalar, Tensor, Type, Value};
 use smallvec::smallvec;
 
+/// The instruction that has replaced one from the first subgroup extensions, and takes a scope as well.
+pub fn with_scope(opcode: spv::Op) -> Option<spv::Op> {
+    use spv::Op::*;
+    Some(match opcode {
+        SubgroupBallotKHR => GroupNonUniformBallot,
+        SubgroupFirstInvocationKHR => GroupNonUniformBroadcastFirst,
+        SubgroupReadInvocationKHR => GroupNonUniformBroadcast,
+        SubgroupAllKHR => GroupNonUniformAll,
+        SubgroupAnyKHR => GroupNonUniformAny,
+        SubgroupAllEqualKHR => GroupNonUniformAllEqual,
+        _ => return None,
+    })
+}
+
 impl Lowerer<'_> {
     /// An operation across the subgroup.
     pub(super) fn across(&mut self, opcode: spv::Op, ty: Type, args: &[Value], literals: &[u32]) -> Value {
@@ -42,6 +56,16 @@ impl Lowerer<'_> {
                     all = self.op(Op::And, &[all, is_equal.low]);
                 }
                 self.across(GroupNonUniformAll, Type::BOOL, &[all], &[])
+            }
+            GroupNonUniformRotateKHR => {
+                let size = x.get(2).and_then(|size| self.known(size.lanes[0].low));
+                let last = size.map_or(self.hardware.subgroup_size, |size| size as u32).wrapping_sub(1);
+                let own = self.lane_number();
+                let ahead = self.op(Op::IAdd, &[own, x[1].lanes[0].low]);
+                let parts = [self.with(Op::IAnd, ahead, last), self.with(Op::IAnd, own, !last)];
+                let source = Some(self.op(Op::IOr, &parts));
+                let shuffle = |&lane: &Lane| self.exchange(GroupNonUniformShuffle, scalar, lane, source);
+                return value.lanes.iter().map(shuffle).collect();
             }
             _ if is_within(opcode, GroupNonUniformInverseBallot, GroupNonUniformBallotFindMSB) => {
                 self.on_ballot(opcode, literal, &value.lanes, second)

@@ -66,9 +66,9 @@ impl Survey {
         to: Value,
         constant: Option<ConstId>,
     ) {
-        use spv::StorageClass::{Image, StorageBuffer, Uniform};
+        use spv::StorageClass::{Image, PhysicalStorageBuffer, StorageBuffer, Uniform};
         let Some((storage, _)) = declarations.pointee(function[to].ty) else { return };
-        self.writes_buffers |= matches!(storage, StorageBuffer | Uniform | Image);
+        self.writes_buffers |= matches!(storage, StorageBuffer | PhysicalStorageBuffer | Uniform | Image);
         let root = function.pointer_root(to);
         let root = match function[root].kind {
             Kind::Global(id) => {
@@ -77,7 +77,7 @@ impl Survey {
             }
             Kind::Variable => Root::Local(root),
             _ => {
-                self.is_blind |= storage != Image;
+                self.is_blind |= !matches!(storage, Image | PhysicalStorageBuffer);
                 return;
             }
         };

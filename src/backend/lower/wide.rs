@@ -3,7 +3,7 @@
 use super::{Lane, Lowerer};
 use crate::ir::Op::{self, *};
 use crate::ir::meaning::Domain;
-use crate::ir::{Class, Scalar, Value};
+use crate::ir::{Block, Class, ExitKind, Loop, Scalar, Type, Value};
 
 const I64: Scalar = Scalar::int(64);
 const TWO_TO_32: f64 = 4_294_967_296.0;
@@ -73,10 +73,64 @@ impl Lowerer<'_> {
                 let counts = [a, a_high].map(|half| self.op(BitCount, &[half]));
                 pair([self.op(IAdd, &counts), zero])
             }
+            UDiv | UMod => self.divide_wide(x[0], x[1])[usize::from(op == UMod)],
+            SDiv | SRem | SMod => self.divide_wide_signed(op, x[0], x[1]),
             UToF | SToF => self.wide_to_float(op, to, x[0]).into(),
             FToU | FToS => self.float_to_wide(op, from, a),
             _ => pair([self.fail(format!("`{}` on 64-bit integers", op.name())); 2]),
         }
+    }
+
+    /// The quotient and the remainder, by a loop that finds one bit a trip. The quotient's enter as the dividend's leave.
+    fn divide_wide(&mut self, dividend: Lane, divisor: Lane) -> [Lane; 2] {
+        let mut phi = || self.builder.function.phi(Type::I32);
+        let (params, results) = ([(); 5].map(|()| phi()), [(); 4].map(|()| phi()));
+        let (zero, trips, [low, high]) = (self.int(0), self.int(64), halves(dividend));
+        let body = self.nested(|this| {
+            let mut carry = zero;
+            let [low, high, rest_low, rest_high] = [0, 1, 2, 3].map(|at| {
+                let (doubled, top) = (this.with(Shl, params[at], 1), this.with(UShr, params[at], 31));
+                this.op(IOr, &[doubled, std::mem::replace(&mut carry, top)])
+            });
+            // The rest is a part of the dividend, so doubling it loses no bit.
+            let rest = pair([rest_low, rest_high]);
+            let (fits, less) = (
+                this.wide(ULe, I64, Scalar::BOOL, &[divisor, rest]).low,
+                this.wide(ISub, I64, I64, &[rest, divisor]),
+            );
+            let ([rest_low, rest_high], marked) =
+                (halves(this.select(fits, less, rest)), this.with(IOr, low, 1));
+            let next = [
+                this.op(Select, &[fits, marked, low]),
+                high,
+                rest_low,
+                rest_high,
+                this.with(ISub, params[4], 1),
+            ];
+            let (is_over, again) = (this.test(IEq, next[4], zero), Block::exiting(ExitKind::Continue, &next));
+            Ok(this.fork(is_over, Block::exiting(ExitKind::Break, &next[..4]), again))
+        });
+        let (body, inits) = (body.expect("arithmetic cannot fail"), vec![low, high, zero, zero, trips]);
+        self.builder.stmts.push(
+            Loop { params: params.into(), inits, body, results: results.into(), ..Loop::default() }.into(),
+        );
+        [0, 2].map(|at| pair([results[at], results[at + 1]]))
+    }
+
+    fn divide_wide_signed(&mut self, op: Op, x: Lane, y: Lane) -> Lane {
+        let ([a, b], zero) = ([x, y].map(|value| self.wide(IAbs, I64, I64, &[value])), self.int(0));
+        let (size, signs) =
+            (self.divide_wide(a, b)[usize::from(op != SDiv)], self.op(IXor, &[halves(x)[1], halves(y)[1]]));
+        let is_negative = self.test(SLt, if op == SDiv { signs } else { halves(x)[1] }, zero);
+        let minus = self.wide(INeg, I64, I64, &[size]);
+        let result = self.select(is_negative, minus, size);
+        if op != SMod {
+            return result;
+        }
+        let tests =
+            [self.test(SLt, signs, zero), self.wide(INe, I64, Scalar::BOOL, &[size, pair([zero; 2])]).low];
+        let (is_opposite, moved) = (self.op(And, &tests), self.wide(IAdd, I64, I64, &[result, y]));
+        self.select(is_opposite, moved, result)
     }
 
     fn shift_wide(&mut self, op: Op, [low, high]: [Value; 2], count: Value) -> Lane {

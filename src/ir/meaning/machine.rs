@@ -106,6 +106,9 @@ impl<D: Domain> Maths<'_, D> {
                     self.select(is_zero, zero, product)
                 })
             }
+            NegSource => self.apply(FNeg, x),
+            AbsSource => self.apply(FAbs, x),
+            ClampResult => self.clamp([FMax, FMin], x[0], zero, one),
             Scale => self.apply(Fma, &[x[0], x[1], zero]),
             FMed3 => {
                 let (middle, least) = (self.median([FMin, FMax], x), self.fold(FMin, x));

@@ -3,6 +3,7 @@
 #extension GL_KHR_shader_subgroup_ballot : require
 #extension GL_KHR_shader_subgroup_shuffle : require
 #extension GL_KHR_shader_subgroup_vote : require
+#extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_nonuniform_qualifier : require
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 layout(local_size_x = 64) in;
@@ -13,6 +14,7 @@ layout(binding = 2) writeonly buffer Results { vec4 results[]; };
 layout(binding = 3) writeonly buffer Counts { uvec4 counts[]; };
 layout(binding = 4) uniform Table { vec4 table[8]; };
 layout(binding = 5) uniform sampler2D images[3];
+layout(buffer_reference, buffer_reference_align = 4) buffer Words32 { float at[]; };
 shared float tile[256];
 
 void main() {

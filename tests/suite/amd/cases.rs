@@ -15,11 +15,18 @@ fn shader(body: &str) -> Result<Module, String> {
 
 /// Compiles without some passes and rules, and holds the code to the lowered module and to the original.
 fn compile(module: &Module, wave: WaveSize, disabled: &[&str]) -> Result<MachineCode, String> {
+    compile_with(
+        module,
+        &CompileOptions { wave, check_allocation: true, ..CompileOptions::default() },
+        disabled,
+    )
+}
+
+fn compile_with(module: &Module, options: &CompileOptions, disabled: &[&str]) -> Result<MachineCode, String> {
     let attempt = || -> Result<_, Box<dyn std::error::Error>> {
         let optimizer =
             disabled.iter().try_fold(Optimizer::new(Target::Gfx1030), |own, name| own.disable(name))?;
-        let code =
-            optimizer.compile(module.clone(), &CompileOptions { wave, ..CompileOptions::default() })?;
+        let code = optimizer.compile(module.clone(), options)?;
         for seed in 0..2 {
             for (judge, tolerance) in [(code.lowered(), Tolerance::Exact), (module, Tolerance::VULKAN)] {
                 let shader =
@@ -43,6 +50,8 @@ fn unmet<'e>(code: &MachineCode, expectations: &[&'e str]) -> Option<&'e str> {
         ("+ ", text) => rest.split_once(text).map(|(_, after)| rest = after).is_none(),
         ("- ", text) => assembly.contains(text),
         ("< ", count) => code.stats().vgprs >= count.parse().unwrap(),
+        ("> ", count) => code.stats().vgprs <= count.parse().unwrap(),
+        ("@ ", _) => false,
         _ => *line != "! rule",
     })
 }
@@ -51,8 +60,11 @@ fn check(case: &str) -> Result<(), String> {
     let lines: Vec<&str> = case.lines().filter(|line| !line.is_empty()).collect();
     let (id, module, expectations) = (lines[0].split(':').next().unwrap(), shader(lines[1])?, &lines[2..]);
     for wave in [WaveSize::Wave64, WaveSize::Wave32] {
+        let vector_registers = expectations.iter().find_map(|line| line.strip_prefix("@ ")?.parse().ok());
+        let options =
+            CompileOptions { wave, vector_registers, check_allocation: true, ..CompileOptions::default() };
         for disabled in [&[][..], &["peephole"]] {
-            let code = compile(&module, wave, disabled)?;
+            let code = compile_with(&module, &options, disabled)?;
             if let Some(line) = unmet(&code, expectations) {
                 return Err(format!("`{line}` fails in {wave:?} without {disabled:?}\n{}", code.assembly()));
             }
@@ -93,4 +105,16 @@ fn a_branch_over_more_than_128_kib_is_relayed() {
         compile(&shader(&format!("if (x < y) {{ {steps} U = u; }} V = v;")).unwrap(), WaveSize::Wave64, &[])
             .unwrap();
     assert!(code.stats().code_bytes > 1 << 17 && code.assembly().contains("s_branch"));
+}
+
+#[test]
+fn a_sum_that_is_read_late_does_not_hold_its_terms() {
+    let terms: String =
+        (0..60).map(|n| format!("float t{n} = sin(m); m = sqrt(abs(cos(m) * y + z)) + t{n};")).collect();
+    let sum: String = (0..60).map(|n| format!(" + t{n}")).collect();
+    let source = format!(
+        "float m = x; {terms} for (uint k = 0u; k < (a & 3u); k++) U = k; precise float all = y{sum}; F = all;"
+    );
+    let code = compile(&shader(&source).unwrap(), WaveSize::Wave64, &[]).unwrap();
+    assert!(code.stats().vgprs < 30, "{}", code.assembly());
 }

@@ -4,6 +4,7 @@ mod arithmetic;
 mod bare;
 mod cases;
 mod compiled;
+mod estimate;
 mod foreign;
 mod isa;
 mod llvm;

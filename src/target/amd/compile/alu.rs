@@ -313,7 +313,7 @@ impl Emitter<'_> {
         let by_width = |single, half| if scalar == F16 { half } else { single };
         let constant = |this: &Self, at: usize| this.known(x[at]).map(|bits| scalar.to_float(bits.into()));
         match op {
-            Op::FNeg
+            Op::FNeg | Op::NegSource
                 if scalar == Scalar::F32
                     && self.survey.uses[x[0]] == 1
                     && matches!(self.pure(x[0]), Some((Op::FMul, _))) =>
@@ -322,18 +322,20 @@ impl Emitter<'_> {
                 inputs[0].neg ^= true;
                 Some(self.valu(v_mul_f32, &inputs))
             }
-            Op::FNeg | Op::FAbs => {
+            Op::FNeg | Op::FAbs | Op::NegSource | Op::AbsSource => {
                 let (opcode, one) =
                     (by_width(v_mul_f32, v_mul_f16), Place::Constant(scalar.nearest(1.0) as u32));
                 let input = self.inputs(opcode, x)[0];
-                let input =
-                    Input { neg: op == Op::FNeg && !input.neg, abs: input.abs || op == Op::FAbs, ..input };
+                let negates = matches!(op, Op::FNeg | Op::NegSource);
+                let input = Input { neg: negates && !input.neg, abs: input.abs || !negates, ..input };
                 Some(self.valu(opcode, &[one.into(), input]))
             }
-            Op::FClamp if self.known(x[1]) == Some(0) && constant(self, 2) == Some(1.0) => {
-                if let Some(producer) = self.sole_producer(x[0]).filter(|own| own.opcode.has(Traits::CLAMP)) {
+            Op::FClamp | Op::ClampResult
+                if x.len() == 1 || self.known(x[1]) == Some(0) && constant(self, 2) == Some(1.0) =>
+            {
+                let producer = self.sole_producer(x[0]).filter(|_| op == Op::ClampResult);
+                if let Some(producer) = producer.filter(|own| own.opcode.has(Traits::CLAMP)) {
                     producer.modifiers.clamp = true;
-                    self.applied.count("coalesce-saturate");
                     return Some(self.operand(x[0]));
                 }
                 let clamped = self.on_values(by_width(v_max_f32, v_max_f16), &[x[0], x[0]]);

@@ -125,7 +125,7 @@ impl<'a> Emitter<'a> {
         let Some(opcode) = opcode_of(self.declarations, inst) else { return Ok(()) };
         self.flush_stores()?;
         match opcode {
-            SampledImage | Image | ImageTexelPointer => {}
+            SampledImage | Image | ImageTexelPointer | Bitcast => {}
             ControlBarrier | MemoryBarrier => self.barrier(&inst.args),
             DemoteToHelperInvocation => self.demote(EXEC),
             IsHelperInvocationEXT => self.places[value] = self.is_helper(),

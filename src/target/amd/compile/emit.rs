@@ -62,7 +62,7 @@ impl Scheduled for Virtual {
             _ if self.is_read_only => 0,
             Format::Ds => 1,
             Format::Scratch => 2,
-            Format::Mubuf | Format::Mimg => 4,
+            Format::Mubuf | Format::Mimg | Format::Global => 4,
             _ => 0,
         };
         let writes_special = instruction.dst.is_some_and(|dst| dst == Reg::EXEC || dst == Reg::M0);
@@ -109,6 +109,8 @@ pub enum Derived {
     Repeated(Place, usize),
     /// A descriptor at a varying index, by the pointer to it and a byte offset.
     Descriptor(Value, u32),
+    /// The two words of a device address.
+    Address(Value),
     PushConstants,
     ConstantData,
 }

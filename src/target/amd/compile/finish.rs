@@ -1,7 +1,7 @@
 //! Puts physical registers into the code, and turns copies and spills into instructions.
 
 use super::emit::{Target, Virtual, is_placeholder};
-use super::memory::scratch_transfer;
+use super::transfers::scratch_transfer;
 use crate::regalloc::{Action, Allocation, Bank, Code, Inst, Move, Tuple, sequence};
 use crate::stats::Applied;
 use crate::target::amd::abi::{Argument, Arguments, SCRATCH_HIGH_ADDEND, SCRATCH_REGISTERS, Stage};

@@ -1,15 +1,15 @@
-//! Loads, stores, atomics and barriers, on buffers, shared memory and scratch.
+//! Loads and stores, on buffers, device addresses, shared memory and scratch.
 
 use super::emit::{Derived, Emitter, Place, ZERO};
-use crate::Error;
+use super::transfers::{is_scratch, opcode_for};
 use crate::backend::vectorise::{Access, companions};
 use crate::backend::{Result, Spread};
-use crate::ir::spv::{self, StorageClass};
+use crate::ir::spv::StorageClass;
 use crate::ir::{GlobalId, Inst, Kind, Op, Stmt, Value};
 use crate::regalloc::{Bank, Tuple};
 use crate::target::amd::abi::{ADDRESS_HIGH, Argument, CODE_PADDING, RAW_BUFFER};
 use crate::target::amd::isa::Opcode::{self, *};
-use crate::target::amd::isa::{Control, Memory, Operand, Reg, Wait};
+use crate::target::amd::isa::{Control, Memory, Operand};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
@@ -35,85 +35,6 @@ pub struct PendingStores(Vec<(Value, Access, Place)>);
 pub struct Address {
     pub sources: SmallVec<[Place; 4]>,
     pub memory: Memory,
-}
-
-/// A narrow opcode for a byte, a signed byte, a half and a signed half, and then one for each count of words.
-type BySize = [Opcode; 8];
-
-const BUFFER_LOADS: BySize = [
-    buffer_load_ubyte,
-    buffer_load_sbyte,
-    buffer_load_ushort,
-    buffer_load_sshort,
-    buffer_load_dword,
-    buffer_load_dwordx2,
-    buffer_load_dwordx3,
-    buffer_load_dwordx4,
-];
-const BUFFER_STORES: BySize = [
-    buffer_store_byte,
-    buffer_store_byte,
-    buffer_store_short,
-    buffer_store_short,
-    buffer_store_dword,
-    buffer_store_dwordx2,
-    buffer_store_dwordx3,
-    buffer_store_dwordx4,
-];
-const SCRATCH_LOADS: BySize = [
-    scratch_load_ubyte,
-    scratch_load_sbyte,
-    scratch_load_ushort,
-    scratch_load_sshort,
-    scratch_load_dword,
-    scratch_load_dwordx2,
-    scratch_load_dwordx3,
-    scratch_load_dwordx4,
-];
-const SCRATCH_STORES: BySize = [
-    scratch_store_byte,
-    scratch_store_byte,
-    scratch_store_short,
-    scratch_store_short,
-    scratch_store_dword,
-    scratch_store_dwordx2,
-    scratch_store_dwordx3,
-    scratch_store_dwordx4,
-];
-const LDS_LOADS: BySize =
-    [ds_read_u8, ds_read_i8, ds_read_u16, ds_read_i16, ds_read_b32, ds_read_b64, ds_read_b96, ds_read_b128];
-const LDS_STORES: BySize = [
-    ds_write_b8,
-    ds_write_b8,
-    ds_write_b16,
-    ds_write_b16,
-    ds_write_b32,
-    ds_write_b64,
-    ds_write_b96,
-    ds_write_b128,
-];
-
-pub fn buffer_load(words: u32) -> Opcode {
-    BUFFER_LOADS[3 + words as usize]
-}
-
-pub fn scratch_transfer(is_load: bool, words: u8) -> Opcode {
-    (if is_load { SCRATCH_LOADS } else { SCRATCH_STORES })[3 + usize::from(words)]
-}
-
-fn is_scratch(access: &Access) -> bool {
-    access.storage == StorageClass::Private && !access.located.is_read_only
-}
-
-/// The opcode that moves so many bytes.
-fn opcode_for(access: &Access, is_load: bool, bytes: u32, is_signed: bool) -> Opcode {
-    let tables = match access.storage {
-        StorageClass::Workgroup => [LDS_STORES, LDS_LOADS],
-        _ if is_scratch(access) => [SCRATCH_STORES, SCRATCH_LOADS],
-        _ => [BUFFER_STORES, BUFFER_LOADS],
-    };
-    tables[usize::from(is_load)]
-        [if bytes < 4 { 2 * (bytes as usize - 1) + usize::from(is_signed) } else { 3 + bytes as usize / 4 }]
 }
 
 impl Emitter<'_> {
@@ -203,7 +124,10 @@ impl Emitter<'_> {
     fn anchor(&mut self, access: &Access, offset: u32, room: u32) -> (Place, u32) {
         let (Some(value), varying) = (access.varying, self.varying(access)) else { return (ZERO, offset) };
         let known = self.anchors.get(&value).cloned().unwrap_or_default();
-        for added in known.into_iter().rev().filter(|added| offset.wrapping_sub(*added) < room) {
+        let reaches = |added: &u32| {
+            offset.wrapping_sub(*added) < room && Access { offset, ..*access }.stands_or_falls_with(*added)
+        };
+        for added in known.into_iter().rev().filter(reaches) {
             let base = if added == 0 {
                 Some(varying)
             } else {
@@ -233,8 +157,16 @@ impl Emitter<'_> {
         (sum.into(), 0)
     }
 
+    /// The vector and the scalar operand for a pointer that lowering has cast from two words.
+    fn device_address(&mut self, pointer: Value) -> [Place; 2] {
+        let words = [0, 1].map(|word| self.lane(self.function[pointer].args[0], word));
+        let bank = if words.iter().any(|&word| self.is_vector(word)) { Bank::Vector } else { Bank::Scalar };
+        let pair = self.derive(Derived::Address(pointer), |this| this.gather(bank, &words)).into();
+        if bank == Bank::Vector { [pair, Place::Off] } else { [self.in_vector(ZERO).into(), pair] }
+    }
+
     /// The operands that reach `offset`, which counts as [`Emitter::frame_offset`] does.
-    fn address(&mut self, inst: &Inst, access: &Access, offset: u32) -> Result<Address> {
+    pub fn address(&mut self, inst: &Inst, access: &Access, offset: u32) -> Result<Address> {
         let varying = self.varying(access);
         let is_vector = self.is_vector(varying);
         let room = match access.storage {
@@ -242,7 +174,7 @@ impl Emitter<'_> {
             _ if is_scratch(access) => 1 << 11,
             _ => 1 << 12,
         };
-        let wraps = access.storage == StorageClass::Workgroup || is_scratch(access) && is_vector;
+        let wraps = access.storage == StorageClass::Workgroup;
         let (base, kept) = match access.varying {
             Some(_) if !wraps && access.located.may_wrap || (offset as i32) < 0 => {
                 self.anchor(access, offset, room)
@@ -250,7 +182,7 @@ impl Emitter<'_> {
             None if offset < room || wraps => (Place::Constant(offset - offset % room), offset % room),
             _ => (self.sum(varying, offset - offset % room).into(), offset % room),
         };
-        let is_coherent = access.located.is_coherent && access.storage == StorageClass::StorageBuffer;
+        let is_coherent = access.located.is_coherent && access.is_in_buffer();
         let is_load = inst.ty != crate::ir::Type::Void;
         let mut memory = Memory {
             offset: kept as i32,
@@ -260,6 +192,7 @@ impl Emitter<'_> {
         };
         let sources: &[Place] = match (access.storage, is_vector) {
             (StorageClass::Workgroup, _) => &[self.in_vector(base).into()],
+            (StorageClass::PhysicalStorageBuffer, _) => &self.device_address(access.root),
             (_, true) if is_scratch(access) => &[base, Place::Off],
             _ if is_scratch(access) => &[Place::Off, if base == ZERO { Place::Off } else { base }],
             (_, true) => &[base, self.buffer(inst, access)?.into(), ZERO],
@@ -284,7 +217,9 @@ impl Emitter<'_> {
         if self.places[value] != Place::Off || self.survey.words[value].is_some() {
             return Ok(());
         } else if access.storage == StorageClass::Input {
-            self.places[value] = self.input(access)?;
+            let word = self.input(access)?;
+            let is_half = self.scalar_of(value).bits == 16;
+            self.places[value] = if is_half { self.valu(v_cvt_f16_f32, &[word.into()]) } else { word };
             return Ok(());
         }
         let inline = Argument::PushConstant(access.offset / 4);
@@ -408,105 +343,5 @@ impl Emitter<'_> {
 
     pub fn buffer_size(&mut self, inst: &Inst) -> Result<Place> {
         Ok(self.descriptors(inst)?[0].part(2, 1).into())
-    }
-
-    pub fn atomic(&mut self, value: Value, opcode: spv::Op) -> Result<()> {
-        use spv::Op::*;
-        let inst = &self.function[value];
-        // For shared memory without and with a result, for a buffer, and for an image.
-        let opcodes = match opcode {
-            AtomicExchange => [ds_write_b32, ds_wrxchg_rtn_b32, buffer_atomic_swap, image_atomic_swap],
-            AtomicCompareExchange | AtomicCompareExchangeWeak => {
-                [ds_cmpst_b32, ds_cmpst_rtn_b32, buffer_atomic_cmpswap, image_atomic_cmpswap]
-            }
-            AtomicIAdd | AtomicIIncrement => {
-                [ds_add_u32, ds_add_rtn_u32, buffer_atomic_add, image_atomic_add]
-            }
-            AtomicISub | AtomicIDecrement => {
-                [ds_sub_u32, ds_sub_rtn_u32, buffer_atomic_sub, image_atomic_sub]
-            }
-            AtomicSMin => [ds_min_i32, ds_min_rtn_i32, buffer_atomic_smin, image_atomic_smin],
-            AtomicUMin => [ds_min_u32, ds_min_rtn_u32, buffer_atomic_umin, image_atomic_umin],
-            AtomicSMax => [ds_max_i32, ds_max_rtn_i32, buffer_atomic_smax, image_atomic_smax],
-            AtomicUMax => [ds_max_u32, ds_max_rtn_u32, buffer_atomic_umax, image_atomic_umax],
-            AtomicAnd => [ds_and_b32, ds_and_rtn_b32, buffer_atomic_and, image_atomic_and],
-            AtomicOr => [ds_or_b32, ds_or_rtn_b32, buffer_atomic_or, image_atomic_or],
-            AtomicXor => [ds_xor_b32, ds_xor_rtn_b32, buffer_atomic_xor, image_atomic_xor],
-            AtomicFMinEXT => [ds_min_f32, ds_min_rtn_f32, buffer_atomic_fmin, image_atomic_fmin],
-            AtomicFMaxEXT => [ds_max_f32, ds_max_rtn_f32, buffer_atomic_fmax, image_atomic_fmax],
-            _ => [ds_add_f32, ds_add_rtn_f32, s_nop, s_nop],
-        };
-        let operands: SmallVec<[Place; 2]> = match inst.args.len() {
-            3 => [Place::Constant(1)].into_iter().collect(),
-            4 => [self.operand(inst.args[3])].into_iter().collect(),
-            _ => inst.args[4..].iter().map(|&arg| self.operand(arg)).collect(),
-        };
-        let (is_read, access) =
-            (self.survey.uses[value] > 0, Access::of(self.function, self.declarations, inst.args[0]));
-        if let Some(access) = access.filter(|access| access.storage == StorageClass::Workgroup) {
-            let offset = self.frame_offset(&access)?;
-            let data: SmallVec<[Place; 2]> =
-                operands.iter().rev().map(|&own| self.in_vector(own).into()).collect();
-            let (address, old) =
-                (self.address(inst, &access, offset)?, is_read.then(|| self.vector(1).into()));
-            self.places[value] = old.unwrap_or_default();
-            self.transfer(opcodes[usize::from(is_read)], self.places[value], address, &data);
-            return Ok(());
-        } else if opcodes[2] == s_nop {
-            return Err(Error::Unsupported(
-                "OpAtomicFAddEXT outside shared memory, which the chip lacks".into(),
-            ));
-        }
-        // The old value comes back in the first register of the data.
-        let data = if is_read { self.gather(Bank::Vector, &operands).into() } else { self.data(&operands) };
-        let (opcode, sources, control) = match access {
-            Some(access) => {
-                let Address { mut sources, memory } = self.address(inst, &access, access.offset)?;
-                sources.push(data);
-                (opcodes[2], sources, Control::Memory(Memory { glc: is_read, dlc: false, ..memory }))
-            }
-            None => self.texel_atomic(inst, [opcodes[2], opcodes[3]], data, is_read)?,
-        };
-        let saved = self.leave_out_helpers();
-        self.emit(opcode, if is_read { data } else { Place::Off }, &sources).instruction.control = control;
-        saved.into_iter().for_each(|saved| self.restore_exec(saved));
-        if let Place::Virtual(data) = data {
-            self.places[value] = data.part(0, 1).into();
-        }
-        Ok(())
-    }
-
-    /// The arguments are the scope of execution if there is one, that of memory, and the semantics.
-    pub fn barrier(&mut self, args: &[Value]) {
-        use spv::{MemorySemantics as Mask, Scope};
-        let is_wider = |this: &Self, scope: Value, than: Scope| {
-            this.known(scope).is_none_or(|scope| scope < than as u32 || scope == Scope::QueueFamily as u32)
-        };
-        let (scope, semantics) = (
-            args[args.len() - 2],
-            self.known(args[args.len() - 1]).map_or(Mask::all(), Mask::from_bits_retain),
-        );
-        let has_waves = self.survey.interface.workgroup_size.iter().product::<u32>() > self.wave.lanes();
-        let is_global = is_wider(self, scope, Scope::Workgroup);
-        let is_seen = is_global || has_waves && is_wider(self, scope, Scope::Subgroup);
-        let meets = has_waves && args.len() == 3 && is_wider(self, args[0], Scope::Subgroup);
-        let orders_buffers = is_seen && semantics.intersects(Mask::UNIFORM_MEMORY | Mask::IMAGE_MEMORY);
-        let orders_shared = meets || has_waves && is_seen && semantics.contains(Mask::WORKGROUP_MEMORY);
-        // Waits with nothing to wait for are dropped later, but keep the scheduler from crossing the barrier.
-        let mut wait = Wait::NONE;
-        (wait.vm, wait.lgkm) =
-            (if orders_buffers { 0 } else { wait.vm }, if orders_shared { 0 } else { wait.lgkm });
-        self.emit(s_waitcnt, Place::Off, &[]).instruction.control = Control::Immediate(wait.immediate());
-        if orders_buffers || meets {
-            self.emit(s_waitcnt_vscnt, Place::Off, &[Place::Special(Reg::NULL)]);
-        }
-        let invalidates =
-            orders_buffers && self.survey.reads_written_memory && !semantics.contains(Mask::RELEASE);
-        let steps =
-            [(meets, s_barrier), (invalidates, buffer_gl0_inv), (invalidates && is_global, buffer_gl1_inv)];
-        steps
-            .into_iter()
-            .filter(|step| step.0)
-            .for_each(|(_, opcode)| _ = self.emit(opcode, Place::Off, &[]));
     }
 }

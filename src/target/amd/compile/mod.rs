@@ -5,6 +5,7 @@
 //! and the last passes work on the physical instructions.
 
 mod alu;
+mod atomics;
 pub mod branches;
 mod control;
 mod emit;
@@ -19,13 +20,14 @@ mod stage;
 mod subgroups;
 mod survey;
 mod tokens;
+mod transfers;
 mod waits;
 
 use super::abi::{Description, FloatMode};
 use super::isa::{Instruction, Reg, WaveSize};
 use super::peephole;
 use crate::backend::lower::{self, Hardware};
-use crate::backend::{Divergence, Result, schedule, select};
+use crate::backend::{Divergence, Result, pressure, schedule, select};
 use crate::cfg::dead_code::LiveLanes;
 use crate::context::Context;
 use crate::egraph::Engine;
@@ -78,6 +80,7 @@ fn select(
     };
     let lanes =
         select::run(&mut functions[entry_points[0].function], context, engine, survey::spread, tokens::mark);
+    pressure::run(&mut functions[entry_points[0].function]);
     Ok((lowered, lanes))
 }
 

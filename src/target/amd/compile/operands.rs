@@ -58,11 +58,12 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// One lane of a scalar or a vector.
+    /// One lane of a scalar or a vector, or one word of an atomic's 64-bit operand.
     pub fn lane(&mut self, value: Value, lane: usize) -> Place {
         let value = self.unwrapped(value);
         if let Some(number) = self.function.number(value, self.declarations) {
-            let bits = number.lanes[lane] as u32;
+            let is_wide = number.shape.scalar.bits == 64;
+            let bits = if is_wide { number.lanes[0] >> (32 * lane) } else { number.lanes[lane] } as u32;
             return Place::Constant(if number.shape.scalar == Scalar::BOOL {
                 bits.wrapping_neg()
             } else {
@@ -100,12 +101,12 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// The value under any negations and absolute values, and the modifiers that they amount to.
+    /// The value under any source modifiers, and what they amount to.
     pub fn unsigned(&self, mut value: Value) -> (Value, Input) {
         let mut input = Input::default();
-        while let Some((op @ (Op::FNeg | Op::FAbs), args)) = self.pure(value) {
-            input.neg ^= op == Op::FNeg && !input.abs;
-            input.abs |= op == Op::FAbs;
+        while let Some((op @ (Op::NegSource | Op::AbsSource), args)) = self.pure(value) {
+            input.neg ^= op == Op::NegSource && !input.abs;
+            input.abs |= op == Op::AbsSource;
             value = args[0];
         }
         (value, input)
@@ -220,7 +221,6 @@ impl<'a> Emitter<'a> {
             instruction.modifiers.op_sel = bits(&inputs, |own| own.part == Select::Word1);
             instruction.modifiers.op_sel_hi = bits(&inputs, |own| own.is_half);
         }
-        self.applied.add("source-mod-fold", (neg | abs).count_ones());
     }
 
     /// A vector instruction with a new result.
@@ -252,6 +252,9 @@ impl<'a> Emitter<'a> {
                 continue;
             };
             let is_plain = inputs.iter().all(|own| self.is_vector(own.source) && own.part == Select::Dword);
+            // A move that this instruction reads as well has to stay, so taking it over saves nothing.
+            let is_plain =
+                is_plain && inputs.iter().filter(|own| own.source == inputs[at].source).count() == 1;
             let opcode = if at == 0 { Some(opcode) } else { opcode.swapped() };
             if let (Some(opcode), Some(dpp), true) = (opcode, self.dpp_under(pattern, exec), is_plain) {
                 let (mut inputs, source) = (inputs.clone(), self.operand(source));

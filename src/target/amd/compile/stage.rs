@@ -7,7 +7,7 @@ use crate::backend::vectorise::Access;
 use crate::backend::{Result, Spread};
 use crate::interp::Slot;
 use crate::ir::spv::{self, BuiltIn, Decoration};
-use crate::ir::{Branch, Effect, ExitKind, Global, GlobalId, Kind, Stmt, Value};
+use crate::ir::{Branch, Class, Effect, ExitKind, Global, GlobalId, Kind, Scalar, Stmt, Value};
 use crate::regalloc::{Action, Bank, Inst, Tuple, Wish};
 use crate::target::amd::abi::{ADDRESS_HIGH, Argument, Interpolation, Port, Sampling, Stage};
 use crate::target::amd::isa::Opcode::*;
@@ -150,7 +150,7 @@ impl Emitter<'_> {
             (near, rest) = rest.split_at(rest.partition_point(|&word| word < first + 4));
             let tuple = self.vector((near[near.len() - 1] + 1 - first) as u8);
             let load = self.emit(
-                super::memory::buffer_load(tuple.count.into()),
+                super::transfers::buffer_load(tuple.count.into()),
                 tuple,
                 &[index, descriptor.into(), ZERO],
             );
@@ -320,6 +320,19 @@ impl Emitter<'_> {
         }
     }
 
+    /// What is stored to an output, widened to 32 bits.
+    fn as_word(&mut self, output: Value, value: Value) -> Place {
+        let declared = self.declarations.pointee(self.function[output].ty).and_then(|(_, ty)| ty.shape());
+        let extend = match declared.map_or(Scalar::I32, |shape| shape.scalar) {
+            Scalar { bits: 32, .. } => return self.operand(value),
+            Scalar { class: Class::Float, .. } => return self.on_values(v_cvt_f32_f16, &[value]),
+            Scalar { class: Class::Signed, .. } => v_bfe_i32,
+            _ => v_bfe_u32,
+        };
+        let inputs = [self.operand(value), ZERO, Place::Constant(self.scalar_of(value).bits.into())];
+        self.valu(extend, &inputs.map(Into::into))
+    }
+
     /// Exports the outputs and ends the program.
     pub fn end_stage(&mut self) -> Result<()> {
         let stage = self.survey.interface.stage;
@@ -337,7 +350,7 @@ impl Emitter<'_> {
                 .interface
                 .output(slot)
                 .ok_or_else(|| Error::Unsupported(format!("the output {slot}")))?;
-            let (word, stored) = (varying.word + component, self.operand(stored));
+            let (word, stored) = (varying.word + component, self.as_word(pointer, stored));
             if let Some(target) = varying.port.target(word) {
                 exports.entry(target).or_default()[word as usize % 4] = self.in_vector(stored).into();
             }

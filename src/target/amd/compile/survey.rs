@@ -71,7 +71,7 @@ pub fn spread(function: &Function, declarations: &Declarations, inst: &Inst, spr
         GroupNonUniformBroadcast => Spread::Scalar,
         GroupNonUniformShuffle if spreads[inst.args[2]] < Spread::Divergent => Spread::Scalar,
         ArrayLength | ImageQuerySamples => scalar_if(true),
-        SampledImage | Image | ImageTexelPointer => widest,
+        SampledImage | Image | ImageTexelPointer | Bitcast => widest,
         _ if is_within(opcode, GroupNonUniformIAdd, GroupNonUniformLogicalXor) => {
             let is_whole = literal_of(declarations, inst) == spv::GroupOperation::Reduce as u32;
             if is_whole { Spread::Uniform } else { Spread::Divergent }
@@ -310,7 +310,9 @@ impl<'a> Survey<'a> {
     fn read(&mut self, mut value: Value) {
         self.uses[value] += 1;
         // The reader of these takes their operand instead.
-        while let Kind::Pure(Op::Bitcast | Op::FNeg | Op::FAbs | Op::UConvert) = self.function[value].kind {
+        while let Kind::Pure(Op::Bitcast | Op::NegSource | Op::AbsSource | Op::UConvert) =
+            self.function[value].kind
+        {
             value = self.function[value].args[0];
         }
         if let Some((origin, word)) = self.words[value] {
@@ -329,8 +331,7 @@ impl<'a> Survey<'a> {
         let load = access.filter(|access| access.located.transfer == Transfer::Load);
         self.reads_written_memory |= opcode_of(self.declarations, inst) == Some(spv::Op::ImageRead)
             || load.is_some_and(|load| {
-                load.storage == StorageClass::StorageBuffer
-                    && !(load.located.is_read_only || load.located.is_coherent)
+                load.is_in_buffer() && !(load.located.is_read_only || load.located.is_coherent)
             });
         let settled =
             load.filter(|load| load.located.is_read_only && load.varying.is_none() && load.bytes() == 4);
