@@ -4,11 +4,13 @@
 //! differs between lanes. The target then emits [`crate::regalloc::Code`], which [`schedule`] orders.
 
 mod divergence;
+pub mod frames;
 mod image;
 pub mod lower;
 pub mod pressure;
 pub mod schedule;
 pub mod select;
+pub mod shader;
 pub mod vectorise;
 
 pub use divergence::{Divergence, Jumps, Spread};

@@ -65,7 +65,7 @@ impl Op {
             (Self::Construct, _) => live >> (at * operand.lanes()) & all,
             // An undefined value in an unread lane could still make these misbehave.
             _ if self.can_trap() || operand.is_scalar() || matches!(self, Self::Swizzle) => all,
-            _ if self.is_lanewise() || self == Self::Copy => live,
+            _ if self.is_lanewise() || matches!(self, Self::Copy | Self::Moved | Self::Replicated) => live,
             _ if live == Type::from(result).all_lanes() => all,
             _ => self.traced_demand(result, operands, at, live) & all,
         }

@@ -20,6 +20,11 @@ pub trait Domain {
     /// Applies an operation that [`is_primitive`]. `from` is the type of the first operand.
     fn primitive(&mut self, op: Op, from: Scalar, to: Scalar, operands: &[Self::Lane]) -> Self::Lane;
 
+    /// A sum of products, for a domain that does not leave it to the primitives.
+    fn dot(&mut self, _: Scalar, _: &[Self::Lane], _: &[Self::Lane]) -> Option<Self::Lane> {
+        None
+    }
+
     /// The value of a lane that holds a constant index.
     fn index(&self, lane: Self::Lane) -> usize;
 
@@ -176,6 +181,9 @@ impl<D: Domain> Maths<'_, D> {
     }
 
     fn dot(&mut self, a: &[D::Lane], b: &[D::Lane]) -> D::Lane {
+        if let Some(sum) = self.domain.dot(self.scalar, a, b) {
+            return sum;
+        }
         let products = self.zip(Op::FMul, a, b);
         self.fold(Op::FAdd, &products)
     }
@@ -285,7 +293,9 @@ impl<D: Domain> Maths<'_, D> {
         let rows = usize::from(first.shape.rows);
         let everything = (1u8 << rows) - 1;
         match op {
-            Copy | Construct => operands.iter().flat_map(|tensor| tensor.lanes.iter().copied()).collect(),
+            Copy | Construct | Moved | Replicated => {
+                operands.iter().flat_map(|tensor| tensor.lanes.iter().copied()).collect()
+            }
             // The caller has read the operands in the source lane.
             LaneMove | LaneOperand => {
                 let zero = self.number(0.0);

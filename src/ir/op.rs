@@ -303,6 +303,15 @@ operations! {
         AndNot "andnot" Same(Bool, 2), "`a` and not `b`.";
         OrNot "ornot" Same(Bool, 2), "`a` or not `b`.";
 
+        IXorNot "ixornot" Same(Int, 2), "`a ^ ~b`.";
+        UMul16 "umul16" Same(Int, 2), "`a` times the low 16 bits of `b`.";
+        Quotient "quotient" Same(Float, 2), "`a / b`, in one instruction.";
+        FZeroFor "fzero-for" Same(Float, 1), "0, which the instruction that computes `a` compares its result with.";
+        IZeroFor "izero-for" Same(Int, 1), "The same for an integer.";
+        PackedFor "packed-for" Same(Float, 2), "The constant `b`, as the packed immediate of an instruction that reads `a`.";
+        Replicated "replicated" Signature::Copy, "`a`, a splat that the instruction computing its scalar writes itself.";
+        Moved "moved" Signature::Copy, "`a`, copied by an instruction of its own.";
+
         Flag "flag" Test(Int, 1), "`a != 0`, as the instruction that computes `a` reports it.";
         ActiveOnly "active-only" Same(Bool, 2), "`a` in the lanes of the exec token `b`, and false in the others.";
         CompareMask "compare-mask" Same(Bool, 2), "What the vector comparison `a` writes when run in the lanes `b`.";

@@ -60,6 +60,8 @@ struct Checker<'c, T> {
     before: &'c Code<T>,
     after: &'c Code<T>,
     bank: Bank,
+    /// The paths that are followed. Only reads of the registers that live along them are checked.
+    paths: Bank,
     places: &'c [u16],
 }
 
@@ -71,8 +73,15 @@ pub fn check<T>(
     file: &File,
     places: &[u16],
 ) -> Result<(), String> {
-    let checker = Checker { before, after, bank, places };
+    let checker = Checker { before, after, bank, paths: bank, places };
     checker.constraints(file)?;
+    follow(&checker)?;
+    let has_broadcasts = before.registers.iter().any(|own| own.bank == bank && own.is_broadcast);
+    if has_broadcasts { follow(&Checker { paths: Bank::Scalar, ..checker }) } else { Ok(()) }
+}
+
+fn follow<T>(checker: &Checker<T>) -> Result<(), String> {
+    let before = checker.before;
     let start = Contents { holders: Vec::new(), defined: vec![0; before.owners.len().div_ceil(64)] };
     let mut ends: Vec<Option<Contents>> = vec![None; before.blocks.len()];
     let mut entries = ends.clone();
@@ -80,8 +89,9 @@ pub fn check<T>(
     let mut has_changed = true;
     while std::mem::take(&mut has_changed) {
         for (index, block) in before.blocks.iter().enumerate() {
-            let arriving =
-                block.predecessors[bank as usize].iter().filter_map(|&from| ends[from as usize].as_ref());
+            let arriving = block.predecessors[checker.paths as usize]
+                .iter()
+                .filter_map(|&from| ends[from as usize].as_ref());
             let mut known = arriving.chain((index == 0).then_some(&start)).chain(&entries[index]);
             let Some(first) = known.next() else { continue };
             let mut contents = known.fold(first.meet(first), |all, one| all.meet(one));
@@ -117,7 +127,7 @@ impl<T> Checker<'_, T> {
             let places = &self.places[register.tuple.units()];
             let is_whole = places.windows(2).all(|pair| pair[0] + 1 == pair[1]);
             let is_allowed = match register.wish {
-                Wish::Fixed(place) => places[0] == place,
+                Wish::Fixed(place) | Wish::Pinned(place) => places[0] == place,
                 _ => places.iter().all(|place| *place < file.size || file.extra.contains(place)),
             };
             if !(is_whole && is_allowed && places[0].is_multiple_of(register.alignment.into())) {
@@ -152,7 +162,8 @@ impl<T> Checker<'_, T> {
             }
             let twin = catch_up(contents).ok_or("an instruction is missing")?;
             for (unit, place) in self.units(self.before, &inst.sources).zip(self.places_of(&twin.sources)) {
-                if !contents.holds(place, unit as u32) {
+                let paths = self.before.registers[self.before.owners[unit] as usize].paths();
+                if paths == self.paths && !contents.holds(place, unit as u32) {
                     return Err(format!(
                         "instruction {at} reads unit {unit} from register {place}, which does not hold it"
                     ));
@@ -199,7 +210,7 @@ mod tests {
     use super::super::Block;
     use super::*;
 
-    const FILE: File = File { size: 4, extra: 0..0 };
+    const FILE: File = File::of(4);
 
     /// Three scalar units, in blocks that are given as their instructions and their predecessors.
     fn code(blocks: &[(&[Inst<()>], &[u32])]) -> Code<()> {

@@ -61,14 +61,21 @@ impl Groups {
 
     fn join<T>(&mut self, code: &Code<T>, result: Tuple, source: Tuple) {
         let mut ends = [result, source].map(|tuple| self.find(code, tuple.first));
-        ends.sort_by_key(|&(leader, _)| Reverse(code.registers[leader].tuple.count));
+        ends.sort_by_key(|&(leader, _)| {
+            Reverse((
+                code.registers[leader].tuple.count,
+                matches!(code.registers[leader].wish, Wish::Pinned(_)),
+            ))
+        });
         let [(outer, in_outer), (inner, in_inner)] = ends;
         let [wide, narrow] = [outer, inner].map(|leader| code.registers[leader]);
         let Some(offset) = in_outer.checked_sub(in_inner) else { return };
         let fits = offset + u32::from(narrow.tuple.count) <= wide.tuple.count.into()
             && offset.is_multiple_of(narrow.alignment.into())
             && narrow.alignment <= wide.alignment;
-        if outer == inner || !fits || [wide, narrow].iter().any(|own| matches!(own.wish, Wish::Fixed(_))) {
+        let is_apart =
+            [wide, narrow].iter().any(|own| own.is_broadcast || matches!(own.wish, Wish::Fixed(_)));
+        if outer == inner || !fits || is_apart || matches!(narrow.wish, Wish::Pinned(_)) {
             return;
         }
         let shared = wide.tuple.part(offset, narrow.tuple.count).units();

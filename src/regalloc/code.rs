@@ -36,6 +36,8 @@ pub enum Wish {
     None,
     /// It must start at this physical register.
     Fixed(u16),
+    /// It must too, but the registers that copies join to it may lie within it.
+    Pinned(u16),
     /// It saves a move or some bytes there.
     At(u16),
     /// It saves some bytes where this unit lies.
@@ -57,6 +59,16 @@ pub struct Register {
     pub is_exclusive: bool,
     /// Spilling it would free nothing.
     pub is_short: bool,
+    /// Lanes read each other's parts of it. So it lives along the paths that the wave takes, whatever its bank, and
+    /// shares no place with its reader's result.
+    pub is_broadcast: bool,
+}
+
+impl Register {
+    /// The bank along whose paths it lives.
+    pub fn paths(&self) -> Bank {
+        if self.is_broadcast { Bank::Scalar } else { self.bank }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -114,8 +126,17 @@ impl<T> Code<T> {
     pub fn add_register(&mut self, bank: Bank, count: u8, alignment: u8) -> Tuple {
         let tuple = Tuple { first: self.owners.len() as u32, count };
         self.owners.extend(std::iter::repeat_n(self.registers.len() as u32, count.into()));
-        let (wish, is_variable, is_exclusive, is_short) = Default::default();
-        self.registers.push(Register { tuple, bank, alignment, wish, is_variable, is_exclusive, is_short });
+        let (wish, is_variable, is_exclusive, is_short, is_broadcast) = Default::default();
+        self.registers.push(Register {
+            tuple,
+            bank,
+            alignment,
+            wish,
+            is_variable,
+            is_exclusive,
+            is_short,
+            is_broadcast,
+        });
         tuple
     }
 

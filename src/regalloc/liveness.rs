@@ -152,7 +152,7 @@ impl<T> Walk<'_, T> {
             }
         }
         while let Some(block) = pending.pop() {
-            for &before in &self.code.blocks[block as usize].predecessors[register.bank as usize] {
+            for &before in &self.code.blocks[block as usize].predecessors[register.paths() as usize] {
                 let visit = self.visit(before, unit);
                 visit.is_live_out = true;
                 if !visit.is_written && !std::mem::replace(&mut visit.is_live_in, true) {
@@ -171,7 +171,9 @@ impl<T> Walk<'_, T> {
             while let Some(&Mention { point, written, .. }) = mentions.next_if(|next| next.block == block) {
                 match (written, segments.last_mut()) {
                     (Some(value), _) => segments.push(Segment { start: point, end: point + 1, value }),
-                    (None, last) => last.into_iter().for_each(|last| last.end = point),
+                    (None, last) => {
+                        last.into_iter().for_each(|last| last.end = point + u32::from(register.is_broadcast));
+                    }
                 }
             }
             if let Some(last) = segments.last_mut().filter(|_| visit.is_live_out) {

@@ -29,6 +29,15 @@ pub struct File {
     pub size: u16,
     /// More that are taken on a wish, or when nothing else is free.
     pub extra: Range<u16>,
+    /// The end of any more that only fixed and pinned registers take.
+    pub pinned_end: u16,
+}
+
+impl File {
+    /// So many general registers, and no others.
+    pub const fn of(size: u16) -> Self {
+        Self { size, extra: 0..0, pinned_end: 0 }
+    }
 }
 
 /// The physical register of each unit, within its bank, and the slots of each bank.

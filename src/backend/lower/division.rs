@@ -23,6 +23,7 @@ impl Lowerer<'_> {
     pub(super) fn divide(&mut self, op: Op, x: Value, y: Value) -> Value {
         match self.known(y).filter(|&divisor| divisor != 0) {
             Some(divisor) => self.divide_by_constant(op, x, divisor as u32, 32),
+            None if (self.hardware.has)(UDiv) => self.op(op, &[x, y]),
             None => self.divide_by_variable(op, x, y),
         }
     }
@@ -121,6 +122,7 @@ impl Lowerer<'_> {
                 let (is_opposite, moved) = (self.op(And, &tests), self.op(IAdd, &[rest, y]));
                 self.op(Select, &[is_opposite, moved, rest])
             }
+            (_, None) if (self.hardware.has)(UDiv) => self.op(op, &[x, y]),
             _ => {
                 let [a, b] = [x, y].map(|value| self.op(IAbs, &[value]));
                 let size = self.divide(if op == SDiv { UDiv } else { UMod }, a, b);

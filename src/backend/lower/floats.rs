@@ -32,6 +32,7 @@ impl Lowerer<'_> {
                 let bits = self.typed(Bitcast, Scalar::int(16), x);
                 self.typed(UConvert, Scalar::I32, &[bits])
             }
+            _ if from == F16 && op != FConvert && !self.hardware.has_half_floats => self.widened(op, to, x),
             IsNan => self.unrelaxed(|this| this.test(FUNe, x[0], x[0])),
             IsInf => self.unrelaxed(|this| {
                 let (size, infinity) = (this.op(FAbs, x), this.bits(from, from.nearest(f64::INFINITY)));
@@ -43,14 +44,17 @@ impl Lowerer<'_> {
             FAdd | FSub | FMul | Fma | FNeg | FAbs | FMin | FMax | Floor | Ceil | Trunc | RoundEven
             | FConvert | Bitcast => self.typed(op, to, x),
             _ if to.class == Class::Bool => self.typed(op, to, x),
-            _ if from == F16 => {
-                let x: Vec<Value> = x.iter().map(|&half| self.typed(FConvert, F32, &[half])).collect();
-                let result = self.on_floats(op, F32, if to == F16 { F32 } else { to }, &x);
-                if to == F16 { self.typed(FConvert, F16, &[result]) } else { result }
-            }
+            _ if from == F16 => self.widened(op, to, x),
             FToU | FToS => self.typed(op, Scalar::I32, x),
             _ => self.function(op, x[0], x[x.len() - 1]),
         }
+    }
+
+    /// An operation on 16-bit floats, done at 32 bits.
+    fn widened(&mut self, op: Op, to: Scalar, x: &[Value]) -> Value {
+        let x: Vec<Value> = x.iter().map(|&half| self.typed(FConvert, F32, &[half])).collect();
+        let result = self.on_floats(op, F32, if to == F16 { F32 } else { to }, &x);
+        if to == F16 { self.typed(FConvert, F16, &[result]) } else { result }
     }
 
     /// Builds operations that no relaxed rule may touch.
@@ -88,8 +92,13 @@ impl Lowerer<'_> {
             Scalar::I32 => value,
             _ => self.typed(Bitcast, Scalar::I32, &[value]),
         });
-        let mask = self.int(u32::MAX >> 1);
-        let bits = self.op(BitSelect, &[mask, size, signed]);
+        let bits = if (self.hardware.has)(BitSelect) {
+            let mask = self.int(u32::MAX >> 1);
+            self.op(BitSelect, &[mask, size, signed])
+        } else {
+            let sign = self.with(IAnd, signed, 1 << 31);
+            self.op(IOr, &[size, sign])
+        };
         self.typed(Bitcast, F32, &[bits])
     }
 
@@ -106,12 +115,24 @@ impl Lowerer<'_> {
         self.op(FMul, &[root, series])
     }
 
+    /// A product clamped to [0, 1], which is 0 for zero times infinity.
+    fn saturated_product(&mut self, a: Value, b: Value) -> Value {
+        let [zero, one] = [0.0, 1.0].map(|bound| self.float(bound));
+        self.unrelaxed(|this| {
+            let product = this.op(FMul, &[a, b]);
+            this.op(FClamp, &[product, zero, one])
+        })
+    }
+
     /// The angle of the point `(|x|, |y|)`.
     fn first_quadrant_angle(&mut self, y: Value, x: Value) -> Value {
         let sizes = [x, y].map(|value| self.op(FAbs, &[value]));
         let (least, greatest) = (self.op(FMin, &sizes), self.op(FMax, &sizes));
         let inverse = self.op(Rcp, &[greatest]);
-        let ratio = self.op(FMulZ, &[least, inverse]);
+        let ratio = match (self.hardware.has)(FMulZ) {
+            true => self.op(FMulZ, &[least, inverse]),
+            false => self.saturated_product(least, inverse),
+        };
         let square = self.op(FMul, &[ratio, ratio]);
         let series = self.polynomial(square, &ATAN);
         let angle = self.op(FMul, &[ratio, series]);
@@ -123,6 +144,9 @@ impl Lowerer<'_> {
         let [zero, one] = [0.0, 1.0].map(|value| self.float(value));
         match op {
             Sqrt | RSqrt | Exp2 | Log2 => self.op(op, &[a]),
+            Sin | Cos if (self.hardware.has)(Sin) => self.op(op, &[a]),
+            Fract if (self.hardware.has)(Fract) => self.op(op, &[a]),
+            Pow if (self.hardware.has)(Pow) => self.op(op, &[a, b]),
             Fract => self.op(FractBelow, &[a]),
             FDiv => {
                 let inverse = self.op(Rcp, &[b]);
@@ -217,6 +241,12 @@ impl Lowerer<'_> {
                 let raised = self.with(SMax, x[0], u32::MAX);
                 self.with(SMin, raised, 1)
             }
+            (FSign, _) if !(self.hardware.has)(SMed3) => {
+                let [zero, minus_one, infinity] = [0.0, -1.0, f64::INFINITY].map(|value| self.float(value));
+                let (is_negative, rest) =
+                    (self.test(FLt, x[0], zero), self.saturated_product(x[0], infinity));
+                self.op(Select, &[is_negative, minus_one, rest])
+            }
             // Adding zero turns -0 into 0, and then the bits have the sign of the number.
             (FSign, _) => self.unrelaxed(|this| {
                 let zero = this.float(0.0);
@@ -225,7 +255,9 @@ impl Lowerer<'_> {
                 let sign = this.shortcut(ISign, &[bits]);
                 this.typed(SToF, F32, &[sign])
             }),
-            (_, &[a, b, share]) if may_regroup && self.known(share).is_none() => {
+            (_, &[a, b, share])
+                if may_regroup && (self.known(share).is_none() || (self.hardware.has)(Mix)) =>
+            {
                 let inst = &self.builder.function[share];
                 if let (Kind::Pure(Select), &[condition, then, otherwise]) = (inst.kind, &inst.args[..]) {
                     let end = |share: Value| {
@@ -242,11 +274,15 @@ impl Lowerer<'_> {
                     let part = self.op(FMul, &[span, share]);
                     return self.op(FAdd, &[part, a]);
                 }
+                if (self.hardware.has)(Mix) && self.known(a) != Some(0) && self.known(b) != Some(0) {
+                    return self.op(Mix, x);
+                }
                 // Unlike `a + (b - a) * share`, this is exact at both ends.
                 let (less, more) = (self.op(FMul, &[a, share]), self.op(FMul, &[b, share]));
                 let rest = self.op(FSub, &[a, less]);
                 self.op(FAdd, &[more, rest])
             }
+            _ if (self.hardware.has)(Mix) && self.known(x[2]).is_none() => self.op(Mix, x),
             _ => {
                 let rest = self.minus(1.0, x[2]);
                 let terms = [self.op(FMul, &[x[0], rest]), self.op(FMul, &x[1..])];

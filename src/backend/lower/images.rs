@@ -1,7 +1,7 @@
 //! Image instructions, which stay intrinsics but get the coordinates that hardware takes.
 //!
-//! Projection and the rounding of layers are done here, and a fetch's offset is added to its coordinates. A
-//! lookup in a cube gains three last arguments: its place on the face, from 1 to 2 each way, and the face plus
+//! Projection and the rounding of layers are done here, and a fetch's offset is added to its coordinates. With
+//! [`Op::CubeFace`], a lookup in a cube gains three last arguments: its place on the face, from 1 to 2 each way, and the face plus
 //! 8 times the layer. Its direction is rebuilt from those, so that the interpreter samples the same spot.
 
 use super::{Frame, Lane, Lanes, Lowered, Lowerer};
@@ -197,10 +197,15 @@ impl Lowerer<'_> {
                 let reference = take(x, 2)[0];
                 x[2] = put(&[self.op(Op::FMul, &[reference, inverse])]);
             }
-        } else if !form.is_transfer() && has_layer {
+        } else if !form.is_transfer() && has_layer && !self.hardware.rounds_layers {
             point[spatial] = self.op(Op::RoundEven, &[point[spatial]]);
         }
         if !form.is_transfer() && ty.dim == Dim::DimCube {
+            if !(self.hardware.has)(Op::CubeFace) {
+                self.onto_cube(&mut point[..3]);
+                x[1] = put(&point);
+                return Ok(());
+            }
             let mut place = self.onto_face(&mut point[..3]);
             if has_layer {
                 let (zero, faces) = (self.float(0.0), self.float(8.0));
@@ -211,6 +216,15 @@ impl Lowerer<'_> {
         }
         x[1] = put(&point);
         Ok(())
+    }
+
+    /// Scales a direction so that it ends on the unit cube.
+    fn onto_cube(&mut self, direction: &mut [Value]) {
+        let sizes = [0, 1, 2].map(|axis| self.op(Op::FAbs, &[direction[axis]]));
+        let across = self.op(Op::FMax, &sizes[..2]);
+        let major = self.op(Op::FMax, &[across, sizes[2]]);
+        let inverse = self.op(Op::Rcp, &[major]);
+        direction.iter_mut().for_each(|own| *own = self.op(Op::FMul, &[*own, inverse]));
     }
 
     /// Gives the place and the face, and makes `direction` point exactly there.

@@ -69,6 +69,7 @@ impl Lowerer<'_> {
         let (offset, count) = (x[x.len() - 2], x[x.len() - 1]);
         let is_plain = self.known(offset).zip(self.known(count)).is_some_and(|(at, bits)| at + bits <= 32);
         let field = match op {
+            Bfi if (self.hardware.has)(Bfi) && is_plain => self.op(op, x),
             Bfi => {
                 let (mask, placed) = (self.op(FieldMask, &[count, offset]), self.op(Shl, &[x[1], offset]));
                 self.op(BitSelect, &[mask, placed, x[0]])

@@ -28,6 +28,7 @@ impl Lowerer<'_> {
             Some(SubgroupSize) => self.int(subgroup),
             Some(NumSubgroups) => self.int(subgroups),
             Some(SubgroupId) if subgroups == 1 => self.int(0),
+            Some(SubgroupId) if !self.hardware.has_local_ids => self.bounded(SubgroupId, subgroups),
             Some(SubgroupId) => {
                 let index = self.local_index();
                 let index = self.across(spv::Op::GroupNonUniformBroadcastFirst, Type::I32, &[index], &[]);
@@ -108,12 +109,32 @@ impl Lowerer<'_> {
     fn local_id(&mut self, axis: usize) -> Value {
         if self.workgroup_size[axis] == 1 {
             return self.int(0);
+        } else if !self.hardware.has_local_ids {
+            let (size, index) = (self.workgroup_size, self.local_index());
+            let [step, count] = [size[..axis].iter().product(), size[axis]].map(|count| self.int(count));
+            let id = self.divide(Op::UDiv, index, step);
+            let is_outermost = size[axis + 1..].iter().all(|&count| count == 1);
+            let id = if is_outermost { id } else { self.divide(Op::UMod, id, count) };
+            return self.with(Op::AtMost, id, size[axis] - 1);
         }
         let id = self.builtin(BuiltIn::LocalInvocationId, 3, axis);
         self.with(Op::AtMost, id, self.workgroup_size[axis] - 1)
     }
 
+    /// A scalar built-in that is below a limit.
+    fn bounded(&mut self, builtin: BuiltIn, limit: u32) -> Value {
+        let value = self.builtin(builtin, 1, 0);
+        self.with(Op::AtMost, value, limit - 1)
+    }
+
     fn local_index(&mut self) -> Value {
+        if !self.hardware.has_local_ids {
+            let (count, width) = (self.workgroup_size.iter().product::<u32>(), self.hardware.subgroup_size);
+            let subgroup = if count <= width { self.int(0) } else { self.builtin(BuiltIn::SubgroupId, 1, 0) };
+            let (first, lane) = (self.with(Op::IMul, subgroup, width), self.lane_number());
+            let index = self.op(Op::IAdd, &[first, lane]);
+            return self.with(Op::AtMost, index, count - 1);
+        }
         let outermost = self.local_id(2);
         [1, 0].into_iter().fold(outermost, |outer, axis| {
             let (first, id) = (self.with(Op::IMul, outer, self.workgroup_size[axis]), self.local_id(axis));
@@ -124,12 +145,11 @@ impl Lowerer<'_> {
     /// The number of the invocation in its subgroup.
     pub(super) fn lane_number(&mut self) -> Value {
         let last = self.hardware.subgroup_size - 1;
-        if self.entry.stage == spv::ExecutionModel::GLCompute {
+        if self.entry.stage == spv::ExecutionModel::GLCompute && self.hardware.has_local_ids {
             let index = self.local_index();
             return self.with(Op::IAnd, index, last);
         }
-        let number = self.builtin(BuiltIn::SubgroupLocalInvocationId, 1, 0);
-        self.with(Op::AtMost, number, last)
+        self.bounded(BuiltIn::SubgroupLocalInvocationId, last + 1)
     }
 
     /// One word of the mask of the invocations that stand in some order to this one.

@@ -4,6 +4,7 @@
 //! only as operands and results of intrinsics. Memory is reached through [`crate::ir::Located`]. Every branch
 //! is an `if`, the only jumps are `break` and `continue`, and the outputs are stored once, at the end.
 
+mod channels;
 mod control;
 mod device;
 mod division;
@@ -41,6 +42,15 @@ pub struct Hardware {
     pub subgroup_size: u32,
     /// A local array of at most this many scalars stays in registers, however it is indexed.
     pub register_array_limit: usize,
+    /// Which optional operations it has: the machine's own, `sin` (with `cos`), `pow`, `fract`, `mix`, `dot`, and
+    /// `udiv` (with the other divisions).
+    pub has: fn(Op) -> bool,
+    /// It computes with 16-bit floats, besides converting them.
+    pub has_half_floats: bool,
+    /// An invocation is given its place in the workgroup, and not only its subgroup's number and its own in that.
+    pub has_local_ids: bool,
+    /// The sampler rounds the layer of an array itself.
+    pub rounds_layers: bool,
 }
 
 /// One scalar of the source. A narrow integer has any bits above its width; a 64-bit one has two halves.
@@ -86,6 +96,8 @@ struct Lowerer<'a> {
     workgroup_size: [u32; 3],
     /// Given to each new arithmetic operation.
     flags: Flags,
+    /// The operation of the source that is being expanded by its definition.
+    expanding: Op,
     /// Whether guarded arithmetic must also stay unfused.
     has_invariants: bool,
     /// Whether some memory is marked as coherent, and so may be behind any device address.
@@ -123,6 +135,7 @@ pub fn run(module: &Module, index: usize, hardware: Hardware) -> Result<Module> 
         env: FloatEnv::of(entry, &module.declarations),
         workgroup_size: if is_compute { layout.workgroup_size(entry)? } else { [1; 3] },
         flags: Flags::empty(),
+        expanding: Op::Copy,
         globals: HashMap::new(),
         cells: Vec::new(),
         prologue: Vec::new(),
@@ -201,6 +214,11 @@ impl Lowerer<'_> {
             (Op::Select, Some(truth), _) => return args[if truth == 0 { 2 } else { 1 }],
             (Op::IAdd | Op::IOr | Op::Shl | Op::UShr, _, Some(0)) | (Op::IMul, _, Some(1)) => return args[0],
             (Op::IAdd | Op::IOr, Some(0), _) => return args[1],
+            _ if op.is_machine() && !(self.hardware.has)(op) => {
+                let scalar = |&arg: &Value| Tensor::splat(self.scalar_of(arg).times(1), Lane::from(arg));
+                let operands: SmallVec<[Tensor<Lane>; 3]> = args.iter().map(scalar).collect();
+                return self.evaluate(op, to.times(1), &operands.iter().collect::<SmallVec<[_; 3]>>())[0].low;
+            }
             _ => {}
         }
         let is_float = to.class == Class::Float || self.scalar_of(args[0]).class == Class::Float;
@@ -360,6 +378,7 @@ impl Lowerer<'_> {
     /// Scalarises an operation by its definition, unless a shorter sequence is known.
     fn evaluate(&mut self, op: Op, shape: crate::ir::Shape, operands: &[&Tensor<Lane>]) -> Lanes {
         if !matches!(op, Op::Mix | Op::FSign | Op::ISign) || shape.scalar.bits != 32 {
+            self.expanding = op;
             return meaning::evaluate(self, op, shape, operands).lanes;
         }
         let lane = |at: usize| {
@@ -395,6 +414,11 @@ impl Domain for Lowerer<'_> {
             Class::Float => self.on_floats(op, from, to, &x),
             Class::Int | Class::Signed => self.on_integers(op, from, to, &x),
         })
+    }
+
+    fn dot(&mut self, scalar: Scalar, a: &[Lane], b: &[Lane]) -> Option<Lane> {
+        let applies = (self.hardware.has)(Op::Dot) && scalar == Scalar::F32 && a.len() > 1;
+        applies.then(|| self.on_channels(a, b).into())
     }
 
     fn index(&self, lane: Lane) -> usize {

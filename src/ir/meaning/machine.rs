@@ -25,6 +25,13 @@ impl<D: Domain> Maths<'_, D> {
             XorAdd => self.chain([IXor, IAdd], x),
             IAndNot => self.with_second([INot, IAnd], x[0], x[1]),
             IOrNot => self.with_second([INot, IOr], x[0], x[1]),
+            IXorNot => self.with_second([INot, IXor], x[0], x[1]),
+            UMul16 => {
+                let low = self.number(f64::from(0xffff));
+                self.chain([IAnd, IMul], &[x[1], low, x[0]])
+            }
+            FZeroFor | IZeroFor => self.number(0.0),
+            PackedFor => x[1],
             AndNot => self.with_second([Not, And], x[0], x[1]),
             OrNot => self.with_second([Not, Or], x[0], x[1]),
             BitCountAdd => self.with_second([BitCount, IAdd], x[1], x[0]),
@@ -81,6 +88,7 @@ impl<D: Domain> Maths<'_, D> {
         let (zero, one) = (self.number(0.0), self.number(1.0));
         match op {
             Rcp => self.apply(FDiv, &[one, x[0]]),
+            Quotient => self.apply(FDiv, x),
             SinTurns | CosTurns => {
                 let (own, wide) = (self.scalar, Scalar::float(64));
                 let convert = |domain: &mut D, lane, from: Scalar, to: Scalar| {

@@ -1,10 +1,11 @@
 //! The state of instruction selection, and how it appends instructions and blocks.
 
-use super::memory::{Frames, PendingStores};
+use super::memory::PendingStores;
 use super::scalars::ScalarCache;
 use super::stage::Helpers;
 use super::survey::Survey;
 use crate::backend::Divergence;
+use crate::backend::frames::Frames;
 use crate::backend::schedule::{Behaviour, Scheduled};
 use crate::ir::{Declarations, Function, LaneMask, Value};
 use crate::regalloc::{Action, Bank, Block, Code, Inst, Tuple};

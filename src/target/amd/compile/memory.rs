@@ -5,27 +5,17 @@ use super::transfers::{is_scratch, opcode_for};
 use crate::backend::vectorise::{Access, companions};
 use crate::backend::{Result, Spread};
 use crate::ir::spv::StorageClass;
-use crate::ir::{GlobalId, Inst, Kind, Op, Stmt, Value};
+use crate::ir::{Inst, Op, Stmt, Value};
 use crate::regalloc::{Bank, Tuple};
 use crate::target::amd::abi::{ADDRESS_HIGH, Argument, CODE_PADDING, RAW_BUFFER};
 use crate::target::amd::isa::Opcode::{self, *};
 use crate::target::amd::isa::{Control, Memory, Operand};
-use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 /// The most bytes of push constants that the driver offers.
 const PUSH_CONSTANT_BYTES: u32 = 256;
 /// Stores wait for their neighbours until there are this many.
 const MAX_PENDING: usize = 16;
-
-/// Where variables lie in shared memory, in scratch and in the constant data.
-#[derive(Default)]
-pub struct Frames {
-    places: HashMap<GlobalId, u32>,
-    pub lds_bytes: u32,
-    pub scratch_bytes: u32,
-    pub constant_data: Vec<u8>,
-}
 
 /// Stores that go together and have not been emitted, each with what it stores.
 #[derive(Default)]
@@ -38,49 +28,8 @@ pub struct Address {
 }
 
 impl Emitter<'_> {
-    /// The offset of an access from the start of its kind of memory.
     pub fn frame_offset(&mut self, access: &Access) -> Result<u32> {
-        let (Kind::Global(id), 1..) = (self.function[access.root].kind, access.located.unit) else {
-            return self.block_offset(access);
-        };
-        if !self.frames.places.contains_key(&id) {
-            let (global, unit, frames) =
-                (&self.declarations.globals[id], access.located.unit, &mut self.frames);
-            let bytes = self.survey.bytes_of(id, unit)?;
-            let start = match (access.storage, global.raw.operands.get(1)) {
-                (StorageClass::Private, Some(table)) => {
-                    let (start, (_, words)) =
-                        (frames.constant_data.len(), self.survey.layout.operand(table)?);
-                    frames.constant_data.extend(
-                        words.iter().flat_map(|word| word.to_le_bytes().into_iter().take(unit.into())),
-                    );
-                    frames.constant_data.resize(start + bytes as usize, 0);
-                    start as u32
-                }
-                (storage, _) => {
-                    let end = if storage == StorageClass::Workgroup {
-                        &mut frames.lds_bytes
-                    } else {
-                        &mut frames.scratch_bytes
-                    };
-                    std::mem::replace(end, end.saturating_add(bytes))
-                }
-            };
-            frames.places.insert(id, start);
-        }
-        Ok(self.frames.places[&id].wrapping_add(access.offset))
-    }
-
-    /// Shared variables with an explicit layout all start at 0.
-    fn block_offset(&mut self, access: &Access) -> Result<u32> {
-        if let (Some((StorageClass::Workgroup, ty)), Kind::Global(id)) =
-            (self.declarations.pointee(self.function[access.root].ty), self.function[access.root].kind)
-            && self.frames.places.insert(id, 0).is_none()
-        {
-            let (_, bytes) = self.survey.layout.runs([ty].into_iter(), |_, _| 0)?;
-            self.frames.lds_bytes = self.frames.lds_bytes.max(bytes as u32);
-        }
-        Ok(access.offset)
+        self.frames.offset(self.survey, access)
     }
 
     /// The descriptor of the buffer that an instruction's access lies in.

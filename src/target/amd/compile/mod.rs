@@ -33,7 +33,7 @@ use crate::context::Context;
 use crate::egraph::Engine;
 use crate::interp::layout::Layout;
 use crate::ir::spv::{self, ExecutionMode};
-use crate::ir::{FloatEnv, Module, Operand, Raw};
+use crate::ir::{FloatEnv, Module, Op, Operand, Raw};
 use crate::regalloc::{self, Allocation, Bank, Code, File};
 use crate::stats::Applied;
 use crate::target::CostModel;
@@ -66,7 +66,14 @@ fn select(
     wave: WaveSize,
     applied: &mut Applied,
 ) -> Result<(Module, LiveLanes)> {
-    let hardware = Hardware { subgroup_size: wave.lanes(), register_array_limit: REGISTER_ARRAY_LIMIT };
+    let hardware = Hardware {
+        subgroup_size: wave.lanes(),
+        register_array_limit: REGISTER_ARRAY_LIMIT,
+        has: Op::is_machine,
+        has_half_floats: true,
+        has_local_ids: true,
+        rounds_layers: false,
+    };
     let mut lowered = lower::run(module, entry, hardware)?;
     let Module { entry_points, declarations, functions, .. } = &mut lowered;
     let (env, is_exact) =
@@ -134,8 +141,11 @@ pub fn run(
     // The last scalar register is kept for reaching far into scratch memory.
     let scalars = options.scalar_registers.unwrap_or(u16::MAX).max(arriving(false)).min(Reg::SGPRS - 1);
     let vectors = options.vector_registers.unwrap_or(VGPRS).max(arriving(true)).min(VGPRS);
-    let scalar_file =
-        File { size: scalars, extra: Reg::VCC.0..Reg::VCC.0 + u16::from(wave.mask_registers()) };
+    let scalar_file = File {
+        size: scalars,
+        extra: Reg::VCC.0..Reg::VCC.0 + u16::from(wave.mask_registers()),
+        pinned_end: 0,
+    };
     let mut shares = CONSTANT_SHARES.iter();
     let (mut emitter, mut allocation, before) = loop {
         let budget = shares.next().map_or(0, |share| u32::from(scalars) * share / 8);
@@ -154,7 +164,7 @@ pub fn run(
         }
     };
     let holders = allocation.slots[Bank::Scalar as usize].count.div_ceil(wave.lanes()) as u16;
-    let vector_file = File { size: vectors.min(VGPRS.saturating_sub(holders)), extra: 0..0 };
+    let vector_file = File::of(vectors.min(VGPRS.saturating_sub(holders)));
     allocation.bank(&mut emitter.code, Bank::Vector, &vector_file)?;
     for (bank, file) in [(Bank::Scalar, &scalar_file), (Bank::Vector, &vector_file)] {
         let check = |before: &Code<_>| regalloc::check(before, &emitter.code, bank, file, &allocation.places);

@@ -1,41 +1,20 @@
 //! What must be known of a lowered function before any code is emitted.
 
 use super::scalars::{Origin, ScalarUses};
-use crate::Error;
+use crate::backend::shader::Shader;
+pub use crate::backend::shader::{has_mode, length, literal_of, opcode_of, statement_length};
 use crate::backend::vectorise::Access;
 use crate::backend::{Divergence, Result, Spread, is_within};
-use crate::interp::interface::Field;
+use crate::interp::Binding;
 use crate::interp::layout::Layout;
-use crate::interp::{Binding, ImageType, Slot};
 use crate::ir::spv::{self, Decoration, StorageClass};
 use crate::ir::{
     Block, Class, Declarations, Function, GlobalId, Inst, Kind, Module, Op, Stmt, Transfer, Type, Value,
 };
 use crate::target::amd::abi::{Argument, Arguments, DescriptorKind, Interface, Item};
 use cranelift_entity::{EntitySet, SecondaryMap};
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use smallvec::SmallVec;
-
-/// The opcode of an intrinsic.
-pub fn opcode_of(declarations: &Declarations, inst: &Inst) -> Option<spv::Op> {
-    let Kind::Intrinsic(id) = inst.kind else { return None };
-    Some(declarations.intrinsics[id].raw.opcode)
-}
-
-/// Whether the entry point of a lowered module has a float mode for this width.
-pub fn has_mode(module: &Module, mode: spv::ExecutionMode, bits: u32) -> bool {
-    module.entry_points[0]
-        .modes
-        .iter()
-        .any(|raw| [0, 1].map(|at| raw.literal(at)) == [mode as u32, bits].map(Some))
-}
-
-/// The first literal of an intrinsic.
-pub fn literal_of(declarations: &Declarations, inst: &Inst) -> u32 {
-    let Kind::Intrinsic(id) = inst.kind else { return 0 };
-    let raw = &declarations.intrinsics[id].raw;
-    (0..raw.operands.len()).find_map(|at| raw.literal(at)).unwrap_or(0)
-}
 
 /// Where the result of an instruction lies: the scalar unit has no floats, and reads only constant memory.
 pub fn spread(function: &Function, declarations: &Declarations, inst: &Inst, spreads: &Divergence) -> Spread {
@@ -96,9 +75,7 @@ pub struct Descriptor {
 }
 
 pub struct Survey<'a> {
-    pub function: &'a Function,
-    pub declarations: &'a Declarations,
-    pub layout: Layout<'a>,
+    shader: Shader<'a>,
     pub interface: Interface,
     pub arguments: Arguments,
     /// How often each value is read.
@@ -107,7 +84,6 @@ pub struct Survey<'a> {
     pub scalar_uses: ScalarUses,
     /// The loads that give such words.
     pub words: SecondaryMap<Value, Option<(Origin, u32)>>,
-    pub fields: HashMap<GlobalId, Vec<Field>>,
     /// Whether some load may see what another invocation stores to a buffer or an image.
     pub reads_written_memory: bool,
     /// Whether descriptors may be chosen lane by lane.
@@ -124,13 +100,12 @@ pub struct Survey<'a> {
     pub length: u32,
 }
 
-/// How many statements and exits a block has, nested ones included.
-pub fn length(block: &Block) -> u32 {
-    block.stmts.iter().map(statement_length).sum::<u32>() + 1
-}
+impl<'a> std::ops::Deref for Survey<'a> {
+    type Target = Shader<'a>;
 
-pub fn statement_length(stmt: &Stmt) -> u32 {
-    stmt.blocks().iter().map(length).sum::<u32>() + 1
+    fn deref(&self) -> &Shader<'a> {
+        &self.shader
+    }
 }
 
 impl<'a> Survey<'a> {
@@ -138,15 +113,12 @@ impl<'a> Survey<'a> {
         let (function, declarations) =
             (&module.functions[module.entry_points[0].function], &module.declarations);
         let mut survey = Self {
-            function,
-            declarations,
-            layout,
+            shader: Shader::of(module, layout)?,
             interface: Interface::new(module, 0, |_| false)?,
             arguments: Arguments::default(),
             uses: SecondaryMap::with_capacity(function.values.len()),
             scalar_uses: ScalarUses::default(),
             words: SecondaryMap::new(),
-            fields: HashMap::new(),
             reads_written_memory: false,
             has_nonuniform_descriptors: module.capabilities.contains(&spv::Capability::ShaderNonUniform),
             has_coherent_images: false,
@@ -170,9 +142,6 @@ impl<'a> Survey<'a> {
             let global = &declarations.globals[id];
             match (global.storage(), Access::of(function, declarations, value)) {
                 (Some(StorageClass::Input | StorageClass::Output), access) => {
-                    if !survey.fields.contains_key(&id) {
-                        survey.fields.insert(id, survey.layout.fields(global)?);
-                    }
                     inputs.extend(access.map(|access| (id, access.offset / 4)));
                 }
                 (Some(StorageClass::PushConstant), Some(access)) => needs.push(match access {
@@ -214,56 +183,10 @@ impl<'a> Survey<'a> {
         Ok(survey)
     }
 
-    /// The room for a variable whose scalars take `unit` bytes each.
-    pub fn bytes_of(&self, id: GlobalId, unit: u8) -> Result<u32> {
-        let ty = self.declarations.pointee(self.declarations.globals[id].ty).map_or(Type::Void, |(_, ty)| ty);
-        Ok((self.layout.words(ty)? as u32 * u32::from(unit)).next_multiple_of(16))
-    }
-
-    /// The slot of a scalar of a stage variable, and which scalar of the slot it is.
-    pub fn slot(&self, id: GlobalId, word: u32) -> Result<(Slot, u32)> {
-        let field = self.fields[&id]
-            .iter()
-            .find(|field| (field.word..field.word + field.count).contains(&(word as usize)));
-        let field = field.ok_or_else(|| Error::Unsupported("a stage variable of this type".into()))?;
-        Ok((field.slot, word - field.word as u32))
-    }
-
-    /// The same for a pointer to a scalar of an output.
-    pub fn output(&self, pointer: Value) -> Result<(Slot, u32)> {
-        let root = self.function.pointer_root(pointer);
-        let (Kind::Global(id), Some((_, mut ty))) =
-            (self.function[root].kind, self.declarations.pointee(self.function[root].ty))
-        else {
-            return Err(Error::Unsupported("a local variable that cannot be kept in registers".into()));
-        };
-        let mut word = 0;
-        for &index in self.function[pointer].args.iter().skip(1) {
-            let index = self.function.integer(index, self.declarations).unwrap_or(0);
-            word += self.layout.word_of(ty, index)?.unwrap_or(0);
-            ty = self.layout.member(ty, index)?;
-        }
-        self.slot(id, word as u32)
-    }
-
     /// The buffer or image that a pointer or a handle names, or else its sampler.
-    pub fn descriptor(&self, mut handle: Value, wants_sampler: bool) -> Result<Descriptor> {
-        let function = self.function;
-        while !matches!(function[handle].kind, Kind::Global(_) | Kind::Access) {
-            let is_pair = opcode_of(self.declarations, &function[handle]) == Some(spv::Op::SampledImage);
-            let inner = function[handle].args.get(usize::from(is_pair && wants_sampler));
-            handle = *inner
-                .ok_or_else(|| Error::Unsupported("a descriptor that is chosen as the shader runs".into()))?;
-        }
-        let (args, root) = (&function[handle].args, function.pointer_root(handle));
-        let declared = match function[root].kind {
-            Kind::Global(id) if args.len() <= 2 && args.first().is_none_or(|&base| base == root) => {
-                self.layout.descriptor(&self.declarations.globals[id])?
-            }
-            _ => None,
-        };
-        let declared = declared.ok_or_else(|| Error::Unsupported("this kind of descriptor".into()))?;
-        let (kind, index) = (DescriptorKind::of(declared.resource), args.get(1).copied());
+    pub fn descriptor(&self, handle: Value, wants_sampler: bool) -> Result<Descriptor> {
+        let (function, (declared, handle, index)) = (self.function, self.resource(handle, wants_sampler)?);
+        let kind = DescriptorKind::of(declared.resource);
         let known = index.map_or(Some(0), |index| function.integer(index, self.declarations));
         let within = if wants_sampler && kind == DescriptorKind::CombinedImage {
             DescriptorKind::SAMPLER_OFFSET
@@ -282,12 +205,6 @@ impl<'a> Survey<'a> {
             index: index.filter(|_| known.is_none()),
             words: if wants_sampler || kind.stride() == 16 { 4 } else { 8 },
         })
-    }
-
-    /// The type of the image that a handle, or a pointer to one, names.
-    pub fn image_type(&self, handle: Value) -> Option<ImageType> {
-        let ty = self.function[handle].ty;
-        ImageType::of(self.declarations.pointee(ty).map_or(ty, |(_, pointee)| pointee), self.declarations)
     }
 
     /// The descriptors that an instruction needs.
