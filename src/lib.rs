@@ -64,4 +64,4 @@ pub use optimizer::{FloatPolicy, Optimized, Optimizer, optimize};
 pub use spirv::MAX_MODULE_BYTES;
 use stack::{deeper, with_deep_stack};
 pub use stats::{Costs, Stats};
-pub use target::{Target, UnknownTarget, amd, i965};
+pub use target::{Target, UnknownTarget, amd, emulation, i965};

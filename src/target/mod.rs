@@ -3,6 +3,7 @@
 pub mod amd;
 pub(crate) mod convention;
 mod cost;
+pub mod emulation;
 mod expansion;
 pub mod i965;
 mod table;

@@ -7,6 +7,7 @@ use super::{Trap, signed};
 use crate::interp::{Lookup, Sampler, Texel, Texture};
 use crate::ir::{Class, spv};
 use crate::target::amd::isa::{Control, Dim, ImageAccess, Kind, Level, Opcode, Reg, Traits};
+use crate::target::emulation::sizes;
 use smallvec::SmallVec;
 
 /// The address registers of one lane, by what they mean.
@@ -217,15 +218,4 @@ impl Step<'_> {
             }
         }
     }
-}
-
-/// What `image_get_resinfo` gives: the size of a level, with the layers after it, and last the number of levels.
-fn sizes(Texture { image, ty, .. }: &Texture, level: i64) -> Texel {
-    let mut sizes = [0, 0, 0, image.levels.into()];
-    if (0..image.levels.into()).contains(&level) {
-        let layers = image.layers / if ty.dim == spv::Dim::DimCube { 6 } else { 1 };
-        let axes = image.level_size(level as u8).into_iter().take(ty.axes()).chain([layers.into(), 0]);
-        sizes[..3].iter_mut().zip(axes).for_each(|(size, axis)| *size = axis as u64);
-    }
-    sizes
 }

@@ -3,6 +3,7 @@
 use super::Trap;
 use crate::interp::{Image, ImageType, Sampler};
 use crate::target::amd::abi::ADDRESS_HIGH;
+pub(super) use crate::target::emulation::{load, store, within};
 
 /// Bits 32 to 47 of every mapped address. The chip ignores those above.
 const WINDOW: u64 = ADDRESS_HIGH as u64 & 0xffff;
@@ -50,21 +51,4 @@ impl Memory {
         }
         Ok(within(bytes, offset, size))
     }
-}
-
-/// The part of `size` bytes at an offset that lies within `bytes`.
-pub(super) fn within(bytes: &mut [u8], offset: u64, size: usize) -> &mut [u8] {
-    let start = offset.min(bytes.len() as u64) as usize;
-    let end = (start + size).min(bytes.len());
-    &mut bytes[start..end]
-}
-
-/// Little-endian bytes as a number.
-pub(super) fn load(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))
-}
-
-/// Fills bytes with the lowest of a number.
-pub(super) fn store(bytes: &mut [u8], value: u64) {
-    bytes.iter_mut().zip(value.to_le_bytes()).for_each(|(byte, new)| *byte = new);
 }

@@ -6,7 +6,6 @@
 
 mod access;
 mod bind;
-mod check;
 mod descriptor;
 mod float;
 mod image;
@@ -20,14 +19,15 @@ mod stage;
 mod vector;
 mod wave;
 
-pub use check::Comparison;
+pub use crate::target::emulation::{Comparison, Schedule};
 pub use launch::Shader;
 pub use memory::Memory;
-pub use program::{Program, Schedule};
+pub use program::Program;
 pub use wave::Wave;
 
 use super::isa::{Span, Undecodable};
 use crate::interp;
+use crate::target::emulation::{lanes_of, ones, signed};
 
 /// Why a program could not be run to its end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -81,22 +81,3 @@ pub enum Trap {
 
 /// A vector register, or any other word for each lane.
 pub type Lanes = [u32; 64];
-
-/// The lanes in a mask, lowest first.
-fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
-}
-
-/// The `count` lowest bits.
-fn ones(count: u32) -> u64 {
-    u64::MAX.checked_shr(64 - count.min(64)).unwrap_or(0)
-}
-
-/// The `width` lowest bits of a value, as a signed number.
-fn signed(value: u64, width: u32) -> i64 {
-    if width == 0 { 0 } else { (value << (64 - width)) as i64 >> (64 - width) }
-}

@@ -1,7 +1,7 @@
 //! Loads a program, and steps the waves of a workgroup through it.
 
 use super::wave::State;
-use super::{Error, Memory, Trap, Wave};
+use super::{Error, Memory, Schedule, Trap, Wave};
 use crate::target::amd::abi::{CODE_PADDING, Description};
 use crate::target::amd::isa::{self, Control, Format, Instruction, Opcode, Reg, Span, Traits};
 use smallvec::SmallVec;
@@ -9,16 +9,6 @@ use smallvec::SmallVec;
 /// The most scratch memory in a lane, and the most LDS in a workgroup.
 const MAX_SCRATCH: u32 = 1 << 20;
 const MAX_LDS: u32 = 64 << 10;
-
-/// The order in which the waves of a workgroup run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Schedule {
-    /// Each runs to its next barrier before the next starts, which shows a missing barrier.
-    #[default]
-    InTurn,
-    /// The one that is furthest behind runs to its next memory access, much as in the interpreter.
-    LockStep,
-}
 
 /// An instruction, with the registers that it reads and writes.
 struct Entry {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 const FIRST_LOCATION: u32 = 16;
 
 /// A row of words through which stage variables pass.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Port {
     /// The inputs of a vertex, four words to a location.

@@ -1,11 +1,10 @@
 //! Holds machine code to the interpreter.
 
-use super::launch::reciprocal;
-use super::{Error, Schedule, Shader};
+use super::draw::reciprocal;
+use super::{Emulated, Schedule, Shader};
 use crate::interp::{self, Data, Inputs, Slot, Tolerance, Verdict};
-use crate::ir::spv::{BuiltIn, Dim, ExecutionMode, Op};
+use crate::ir::spv::{BuiltIn, Dim, ExecutionMode, ExecutionModel, Op};
 use crate::ir::{Operand, Raw, Scalar};
-use crate::target::amd::abi::Stage;
 use std::borrow::Cow;
 
 /// How the code's outputs stand to the module's.
@@ -17,18 +16,18 @@ pub struct Comparison {
     pub schedule: Schedule,
 }
 
-impl Shader<'_> {
-    /// The nearest inputs that the chip can be given: subgroups are waves, and `FragCoord.w` is a reciprocal.
+impl<D: Emulated> Shader<'_, D> {
+    /// The nearest inputs that the chip can be given: subgroups are waves or threads, and `FragCoord.w` is a reciprocal.
     /// A draw does not start at vertex 0 and instance 0 unless the inputs say so.
     pub fn adapt(&self, mut inputs: Inputs) -> Inputs {
-        inputs.subgroup_size = self.description.wave.lanes();
+        inputs.subgroup_size = self.description.subgroup_size();
         if let Some(data) = inputs.stage.get_mut(&Slot::BuiltIn(BuiltIn::FragCoord)) {
             for offset in (12..data.bytes.len()).step_by(16) {
                 let w = f32::from_bits(data.load(offset, Scalar::F32) as u32);
                 data.store(offset, Scalar::F32, reciprocal(w).recip().to_bits().into());
             }
         }
-        if self.description.interface.stage == Stage::Vertex
+        if self.module.entry_points.get(self.entry).is_some_and(|entry| entry.stage == ExecutionModel::Vertex)
             && u64::from(inputs.invocations) <= inputs.max_steps
         {
             for (builtin, first) in [(BuiltIn::BaseVertex, 3), (BuiltIn::BaseInstance, 1)] {
@@ -36,6 +35,7 @@ impl Shader<'_> {
                 inputs.stage.entry(Slot::BuiltIn(builtin)).or_insert_with(same);
             }
         }
+        D::restrict(self, &mut inputs);
         inputs
     }
 
@@ -44,11 +44,11 @@ impl Shader<'_> {
     /// Unless the tolerance is exact, cubes keep only their first level: the chip finds the level from
     /// coordinates on the faces and the interpreter from directions, and Vulkan allows both. The module then
     /// also flushes denormals if the code does.
-    pub fn compare(&self, inputs: &Inputs, tolerance: Tolerance) -> Result<Comparison, Error> {
+    pub fn compare(&self, inputs: &Inputs, tolerance: Tolerance) -> Result<Comparison, D::Error> {
         let (mut inputs, mut module) = (inputs.clone(), Cow::Borrowed(self.module));
         if tolerance != Tolerance::Exact {
             if let (true, Some(entry)) =
-                (self.description.float32.flush_denormals, module.to_mut().entry_points.get_mut(self.entry))
+                (D::flushes_denormals(self), module.to_mut().entry_points.get_mut(self.entry))
             {
                 let operands = [ExecutionMode::DenormFlushToZero as u32, 32].map(Operand::Literal).into();
                 entry.modes.push(Raw { opcode: Op::ExecutionMode, operands });
@@ -60,18 +60,19 @@ impl Shader<'_> {
                 }
             }
         }
-        if self.description.float32.flush_denormals {
+        if D::flushes_denormals(self) {
             flush_denormals(&mut inputs);
         }
         let expected = interp::run(&module, self.entry, &inputs)?;
-        let attempt = |schedule| -> Result<Comparison, Error> {
+        let attempt = |schedule| -> Result<Comparison, D::Error> {
             let outputs = self.run(&inputs, schedule)?;
             let verdict = interp::judge(&module, self.entry, &inputs, &expected, outputs, tolerance);
             Ok(Comparison { verdict, schedule })
         };
         let first = attempt(Schedule::InTurn)?;
-        let invocations: u32 = self.description.interface.workgroup_size.iter().product();
-        if first.verdict.difference.is_none() || invocations <= self.description.wave.lanes() {
+        if first.verdict.difference.is_none()
+            || self.description.workgroup_size() <= self.description.subgroup_size()
+        {
             return Ok(first);
         }
         let second = attempt(Schedule::LockStep)?;
