@@ -80,6 +80,23 @@ impl<D: Emulated> Shader<'_, D> {
     }
 }
 
+impl Inputs {
+    /// The same with its quads of vertices or fragments repeated, last first, until there are at least `count`.
+    #[must_use]
+    pub fn filling(mut self, count: u32) -> Self {
+        while (1..count).contains(&self.invocations) && self.invocations.is_multiple_of(4) {
+            for data in self.stage.values_mut() {
+                let Some((run, _)) = data.runs().next() else { continue };
+                let lanes: Vec<u64> = run.offsets().map(|offset| data.load(offset, run.scalar)).collect();
+                let quads = lanes.rchunks((4 * lanes.len() / self.invocations as usize).max(1));
+                *data = Data::from_lanes(run.scalar, lanes.iter().chain(quads.flatten()).copied());
+            }
+            self.invocations *= 2;
+        }
+        self
+    }
+}
+
 /// Makes zeros of the 32-bit denormals. The interpreter flushes one when it changes its sign; the chip need not.
 fn flush_denormals(inputs: &mut Inputs) {
     let texels = inputs.images.values_mut().flatten().map(|image| &mut image.texels);

@@ -1,40 +1,64 @@
-//! Runs the code of Mesa's compiler, ACO, on the emulator, and compares it with the interpreter.
+//! Runs the code of Mesa's compilers on the emulators, and compares it with the interpreter.
 //!
 //!     vkjudge stats --driver aco --legacy-vertex --repeats 0 --asm ASM CORPUS > STATS
-//!     cargo run --profile quick --example aco -- CORPUS ASM STATS [PART-OF-NAME]
+//!     vkjudge stats --driver hsw --repeats 0 --asm ASM CORPUS > STATS     # or bdw
+//!     cargo run --profile quick --example mesa -- CORPUS ASM STATS [PART-OF-NAME]
 //!
 //! It prints a line for each module, and then the count of each verdict. `SEED` chooses the inputs.
 
+mod aco;
+mod hasvk;
+mod table;
 mod usage;
 
 use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use shaderegg::Module;
-use shaderegg::amd::abi::Description;
-use shaderegg::amd::emulator::{Error, Schedule, Shader};
-use shaderegg::amd::isa::WaveSize;
+use shaderegg::emulation::{Emulated, Schedule, Shader};
+use shaderegg::i965::isa::Generation;
 use shaderegg::interp::{Data, Inputs, Slot, Tolerance};
 use shaderegg::ir::spv::{BuiltIn, Op};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 /// From best to worst. `unsettled` values differ, but the module leaves them undefined or to rounding; `racy`
-/// code agrees only with its waves in lock step; the interpreter cannot run what is `skipped`.
-const VERDICTS: [&str; 6] = ["same", "unsettled", "racy", "different", "trapped", "skipped"];
+/// code agrees only with its waves in lock step; `driver` code needs data of the driver's that a listing lacks; the
+/// interpreter cannot run what is `skipped`.
+const VERDICTS: [&str; 7] = ["same", "unsettled", "racy", "driver", "different", "trapped", "skipped"];
+
+/// One of [`VERDICTS`], and the details.
+type Verdict = (&'static str, String);
 
 /// A line of `vkjudge stats`.
 #[derive(Deserialize)]
 struct Compiled {
     file: PathBuf,
+    driver: String,
     width: u32,
+    #[serde(alias = "workgroup_memory_size")]
     lds_size: u32,
+    #[serde(alias = "scratch_memory_size")]
     scratch_size: u32,
+}
+
+/// What `vkjudge` saved of a program.
+struct Saved {
+    code: Vec<u32>,
+    listing: String,
+}
+
+impl Saved {
+    fn read(stem: &Path, variant: &str) -> std::io::Result<Self> {
+        let bytes = std::fs::read(stem.with_extension(format!("{variant}.bin")))?;
+        let listing = std::fs::read_to_string(stem.with_extension(format!("{variant}.s")))?;
+        Ok(Self { code: bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect(), listing })
+    }
 }
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [corpus, listings, stats, filter @ ..] = &arguments[..] else {
-        bail!("usage: aco CORPUS ASM STATS [NAME]")
+        bail!("usage: mesa CORPUS ASM STATS [NAME]")
     };
     let seed = std::env::var("SEED").map_or(Ok(0), |seed| seed.parse())?;
     let mut counts = BTreeMap::<_, u32>::new();
@@ -53,35 +77,25 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn judge(compiled: &Compiled, stem: &Path, seed: u64) -> Result<(&'static str, String)> {
-    let saved = |extension: &str| stem.with_extension(format!("wave{}.{extension}", compiled.width));
-    let code: Vec<u32> =
-        std::fs::read(saved("bin"))?.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+fn judge(compiled: &Compiled, stem: &Path, seed: u64) -> Result<Verdict> {
     let mut module = Module::from_spirv(&with_coarse_derivatives(std::fs::read(&compiled.file)?))?;
     usage::drop_point_size(&mut module);
     usage::unbind_unused(&mut module);
-    let wave = if compiled.width == 32 { WaveSize::Wave32 } else { WaveSize::Wave64 };
-    let constant_data = constant_data(&std::fs::read_to_string(saved("s"))?);
-    let (lds_bytes, scratch_bytes) = (compiled.lds_size, compiled.scratch_size / compiled.width);
-    let verdicts = usage::describe(&compiled.file, &module, wave)?.into_iter().map(|description| {
-        let description =
-            Description { lds_bytes, scratch_bytes, constant_data: constant_data.clone(), ..description };
-        compare(Shader { code: &code, description: &description, module: &module, entry: 0 }, seed)
-    });
-    verdicts
-        .min_by_key(|(verdict, _)| VERDICTS.iter().position(|known| known == verdict))
-        .context("no description")
+    let mut inputs = match Inputs::finishing(&module, 0, seed, false) {
+        Ok((inputs, _)) => inputs,
+        Err(error) => return Ok(("skipped", error.to_string())),
+    };
+    // The pipeline has one view.
+    inputs.stage.insert(Slot::BuiltIn(BuiltIn::ViewIndex), Data::default());
+    match &*compiled.driver {
+        "hsw" => hasvk::judge(compiled, stem, &module, inputs, Generation::Haswell),
+        "bdw" => hasvk::judge(compiled, stem, &module, inputs, Generation::Broadwell),
+        _ => aco::judge(compiled, stem, &module, &inputs),
+    }
 }
 
-fn compare(shader: Shader, seed: u64) -> (&'static str, String) {
-    let compared =
-        Inputs::finishing(shader.module, 0, seed, false).map_err(Error::from).and_then(|(mut inputs, _)| {
-            // The pipeline has one view.
-            inputs.stage.insert(Slot::BuiltIn(BuiltIn::ViewIndex), Data::default());
-            shader.compare(&shader.adapt(inputs), Tolerance::VULKAN)
-        });
-    match compared {
-        Err(error @ Error::Interpreter(_)) => ("skipped", error.to_string()),
+fn compare<D: Emulated>(shader: Shader<D>, inputs: &Inputs) -> Verdict {
+    match shader.compare(&shader.adapt(inputs.clone()), Tolerance::VULKAN) {
         Err(error) => ("trapped", error.to_string()),
         Ok(comparison) => match comparison.verdict.difference {
             Some(difference) => ("different", difference.to_string()),
@@ -105,11 +119,4 @@ fn with_coarse_derivatives(mut binary: Vec<u8>) -> Vec<u8> {
         at += (word >> 16).max(1) as usize;
     }
     binary
-}
-
-/// The words that a listing has after its code, on lines such as `[000032] 00000009 00000001`.
-fn constant_data(listing: &str) -> Vec<u32> {
-    let rows = listing.lines().filter(|line| line.starts_with('['));
-    rows.flat_map(|row| row.split_whitespace().filter_map(|word| u32::from_str_radix(word, 16).ok()))
-        .collect()
 }

@@ -1,10 +1,7 @@
-//! Works out which arguments Mesa passes a shader. It does not say, and leaves out those that are dead.
+//! Works out which parts of its interface a shader uses. Mesa does not say, and leaves out those that are dead.
 
 use anyhow::{Result, ensure};
-use shaderegg::amd::abi::{
-    Argument, Arguments, Description, Interface, Interpolation, Item, Port, Sampling, Stage,
-};
-use shaderegg::amd::isa::WaveSize;
+use shaderegg::amd::abi::Item;
 use shaderegg::interp::{Binding, Slot};
 use shaderegg::ir::spv::{BuiltIn, Decoration, StorageClass};
 use shaderegg::ir::{
@@ -17,50 +14,21 @@ use std::process::Command;
 
 /// The parts of its interface that a module's code touches.
 #[derive(Default)]
-struct Usage {
+pub struct Usage {
     globals: BTreeSet<GlobalId>,
-    items: BTreeSet<Item>,
+    pub items: BTreeSet<Item>,
     /// Each component of a built-in input.
-    builtins: BTreeSet<(BuiltIn, usize)>,
-    pushed: BTreeSet<Argument>,
+    pub builtins: BTreeSet<(BuiltIn, usize)>,
+    /// The number of each word of the push constants, and `None` for one that is indexed.
+    pub pushed: BTreeSet<Option<u32>>,
 }
 
-/// The descriptions that Mesa's code for a module may have, less its memory. If only the whole part of `FragCoord`
-/// matters, Mesa takes it from another argument.
-pub fn describe(path: &Path, module: &Module, wave: WaveSize) -> Result<Vec<Description>> {
+/// A module with its constants frozen and its dead code gone, roughly as Mesa sees it.
+pub fn folded(path: &Path) -> Result<Module> {
     let passes = ["--freeze-spec-const", "--fold-spec-const-op-composite", "-O", "-o", "-"];
     let folded = Command::new("spirv-opt").arg(path).args(passes).output()?;
     ensure!(folded.status.success(), "spirv-opt failed");
-    let live = Usage::of(optimize(Module::from_spirv(&folded.stdout)?, Target::Gfx1030)?.module());
-    // The layouts of descriptor sets and of the vertex buffer come from the module as it was written.
-    let written = Usage::of(module);
-    let stage = Interface::new(module, 0, |_| false)?.stage;
-    let interface = Interface::new(module, 0, |item| match item {
-        Item::Input(_) if stage == Stage::Fragment => live.items.contains(&item),
-        _ => written.items.contains(&item),
-    })?;
-
-    let mut needs = live.pushed.clone();
-    needs.extend(live.builtins.iter().flat_map(|&(builtin, component)| arguments(builtin, component as u8)));
-    for item in &live.items {
-        match (item, stage) {
-            (Item::Resource(binding), _) => needs.insert(Argument::DescriptorSet(binding.set)),
-            (Item::Input(Slot::Location { .. }), Stage::Vertex) => needs.insert(Argument::VertexBuffers),
-            _ => false,
-        };
-    }
-    needs.extend(interface.inputs.iter().filter_map(|input| match input.port {
-        Port::Attribute(Interpolation::Flat) => None,
-        Port::Attribute(interpolation) => Some(Argument::Barycentrics(interpolation, Sampling::Center)),
-        _ => None,
-    }));
-    let whole =
-        |&need| if matches!(need, Argument::Position(0 | 1)) { Argument::PixelPosition } else { need };
-    let other: BTreeSet<_> = needs.iter().map(whole).collect();
-    let choices = [Some(needs.clone()), (other != needs).then_some(other)].into_iter().flatten();
-    choices
-        .map(|needs| Ok(Description::new(wave, interface.clone(), Arguments::new(stage, needs)?)))
-        .collect()
+    Ok(optimize(Module::from_spirv(&folded.stdout)?, Target::Gfx1030)?.module().clone())
 }
 
 /// Moves unused resources to a set of their own, since some share a binding with one that is used.
@@ -102,27 +70,6 @@ pub fn drop_point_size(module: &mut Module) {
     }
 }
 
-fn arguments(builtin: BuiltIn, component: u8) -> Vec<Argument> {
-    use Argument::*;
-    let local = (0..3).map(LocalInvocationId);
-    match builtin {
-        BuiltIn::InstanceIndex | BuiltIn::BaseInstance => vec![BaseInstance, InstanceId],
-        BuiltIn::DrawIndex => vec![DrawIndex],
-        BuiltIn::NumWorkgroups => vec![NumWorkgroups],
-        BuiltIn::WorkgroupId => vec![WorkgroupId(component)],
-        BuiltIn::GlobalInvocationId => local.chain([WorkgroupId(component)]).collect(),
-        BuiltIn::LocalInvocationId => local.collect(),
-        BuiltIn::LocalInvocationIndex | BuiltIn::SubgroupId | BuiltIn::NumSubgroups => {
-            local.chain([WaveInfo]).collect()
-        }
-        BuiltIn::FragCoord => vec![Position(component)],
-        BuiltIn::FrontFacing => vec![FrontFace],
-        BuiltIn::SampleId | BuiltIn::Layer => vec![Ancillary],
-        BuiltIn::SampleMask => vec![Coverage],
-        _ => Vec::new(),
-    }
-}
-
 /// The lanes of each value that something reads.
 fn live_lanes(function: &Function, module: &Module, order: &[Value]) -> HashMap<Value, LaneMask> {
     let mut live = HashMap::<Value, LaneMask>::new();
@@ -149,7 +96,7 @@ fn live_lanes(function: &Function, module: &Module, order: &[Value]) -> HashMap<
 }
 
 impl Usage {
-    fn of(module: &Module) -> Self {
+    pub fn of(module: &Module) -> Self {
         let mut usage = Self::default();
         for function in module.live_functions().into_iter().map(|id| &module.functions[id]) {
             let mut order = Vec::new();
@@ -217,11 +164,9 @@ impl Usage {
     fn push(&mut self, module: &Module, ty: Type, byte: u32, path: &[Option<u64>], lanes: LaneMask) {
         let declarations = &module.declarations;
         let (indices, rest) = match (path, ty.shape()) {
-            ([None, ..], _) => return self.pushed.extend([Argument::PushConstants]),
+            ([None, ..], _) => return self.pushed.extend([None]),
             ([], Some(_)) => {
-                return self
-                    .pushed
-                    .extend(lanes_of(lanes).map(|lane| Argument::PushConstant(byte / 4 + lane as u32)));
+                return self.pushed.extend(lanes_of(lanes).map(|lane| Some(byte / 4 + lane as u32)));
             }
             ([], None) => (0..declarations.member_count(ty).unwrap_or(0), path),
             (&[Some(index), ..], _) => (index..index + 1, &path[1..]),
