@@ -1,7 +1,7 @@
 //! Inlines calls, within a bound on growth.
 
 use super::copy::Copier;
-use super::{Renames, exits, walk};
+use super::{Renames, exits, promote, walk};
 use crate::ir::{
     Block, Branch, Builder, Declarations, Exit, ExitKind, FuncId, Function, Inst, Kind, MAX_NESTING, Module,
     Number, Stmt, Type, Value, spv,
@@ -119,6 +119,9 @@ pub fn unify_returns(function: &mut Function, declarations: &mut Declarations) {
         };
     }
     function.body = Block { stmts: builder.stmts, exit };
+    if matches!(ty, Type::Def(_)) {
+        promote::remove_laid_out(function, declarations);
+    }
 }
 
 struct Inliner<'a> {

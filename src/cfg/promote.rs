@@ -5,7 +5,7 @@ use super::split::{PartId, Split};
 use crate::context::Context;
 use crate::ir::{
     Args, Block, Builder, Declarations, ExitKind, Flags, FuncId, Function, GlobalId, Kind, Module, Op,
-    Operand, Stmt, Value, spv,
+    Operand, Raw, Stmt, Type, TypeKind, Value, spv,
 };
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntitySet, SecondaryMap};
@@ -30,15 +30,54 @@ pub fn entry_point_privates(module: &Module, live: &[FuncId]) -> EntitySet<Globa
 
 /// Promotes local variables and the globals in `private`. Says whether there were any to promote.
 pub fn run(function: &mut Function, private: &EntitySet<GlobalId>, context: &mut Context) -> bool {
-    let split = Split::of(function, context.declarations, private);
+    let Some([copies, constants]) = promote(function, private, context.declarations) else { return false };
+    context.applied.add("copy-prop", copies);
+    context.applied.add("const-prop", constants);
+    true
+}
+
+/// Promotes the variables if one has a type with a layout, as the reader and the inliner may give it.
+/// Vulkan forbids such a variable, so this cannot be switched off.
+pub fn remove_laid_out(function: &mut Function, declarations: &mut Declarations) {
+    let (mut pending, mut seen) = (Vec::new(), EntitySet::new());
+    function.body.for_each_inst(&mut |value| {
+        let inst = &function[value];
+        pending
+            .extend(declarations.pointee(inst.ty).filter(|_| inst.kind == Kind::Variable).map(|(_, ty)| ty));
+    });
+    while let Some(ty) = pending.pop() {
+        let Type::Def(id) = ty else { continue };
+        match &declarations.types[id].kind {
+            _ if !seen.insert(id) => continue,
+            TypeKind::Array { element, .. } => pending.push(*element),
+            TypeKind::Struct(members) => pending.extend(members),
+            _ => continue,
+        }
+        let mut decorations = declarations.annotations(ty).iter().filter_map(Raw::as_decoration);
+        if decorations
+            .any(|(_, which, _)| matches!(which, spv::Decoration::Offset | spv::Decoration::ArrayStride))
+        {
+            promote(function, &EntitySet::new(), declarations);
+            return;
+        }
+    }
+}
+
+/// How many loads became other values and how many became constants, if any variable was promoted.
+fn promote(
+    function: &mut Function,
+    private: &EntitySet<GlobalId>,
+    declarations: &mut Declarations,
+) -> Option<[u32; 2]> {
+    let split = Split::of(function, declarations, private);
     let mut survey = Survey::default();
-    survey.block(&function.body, function, context.declarations, &split);
+    survey.block(&function.body, function, declarations, &split);
     if !survey.is_any_accessed {
-        return false;
+        return None;
     }
     let mut body = std::mem::take(&mut function.body);
     let mut promoter = Promoter {
-        builder: Builder::new(function, context.declarations),
+        builder: Builder::new(function, declarations),
         split: &split,
         constructs: std::mem::take(&mut survey.constructs).into_iter(),
         survey,
@@ -56,13 +95,10 @@ pub fn run(function: &mut Function, private: &EntitySet<GlobalId>, context: &mut
     }
     let mut stmts = std::mem::take(&mut promoter.builder.stmts);
     promoter.block(&mut body, &[]);
-    ["copy-prop", "const-prop"]
-        .iter()
-        .zip(promoter.forwarded)
-        .for_each(|(id, count)| context.applied.add(id, count));
+    let forwarded = promoter.forwarded;
     stmts.append(&mut body.stmts);
     function.body = Block { stmts, exit: body.exit };
-    true
+    Some(forwarded)
 }
 
 /// When a part is used. Times count statements in program order, from 1.

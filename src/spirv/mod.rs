@@ -8,6 +8,7 @@ mod write;
 pub use write::Omissions;
 
 use crate::Error;
+use crate::cfg::promote;
 use crate::ir::{Module, Verbatim};
 
 /// The largest binary that is read, in bytes: about three million instructions.
@@ -31,8 +32,11 @@ fn malformed(cause: impl Into<String>) -> Refusal {
 }
 
 fn read_valid(words: &[u32]) -> Result<Module, Refusal> {
-    let module = read::module(words)?;
+    let mut module = read::module(words)?;
     module.validate().map_err(|invalid| malformed(format!("invalid SPIR-V: {invalid}")))?;
+    for id in module.live_functions() {
+        promote::remove_laid_out(&mut module.functions[id], &mut module.declarations);
+    }
     Ok(module)
 }
 

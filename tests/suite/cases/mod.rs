@@ -148,7 +148,15 @@ impl Case<'_> {
         let targets = self.setting("target").unwrap_or(vec!["spirv"]);
         let check =
             |target: &&str| self.check_for(target, &module).map_err(|fault| format!("for {target}, {fault}"));
-        targets.iter().map(check).chain([Ok(binary)]).collect()
+        // The reader and the passes leave work for these two, yet the output must be valid without them.
+        let without = |phase: &str| {
+            let optimizer =
+                Optimizer::new(Target::Spirv).disable(phase).map_err(|error| error.to_string())?;
+            let result = support::optimise(&optimizer, &module)
+                .map_err(|fault| format!("without {phase}, {fault}"))?;
+            Ok(result.to_spirv())
+        };
+        targets.iter().map(check).chain(["promote", "dead-code"].map(without)).chain([Ok(binary)]).collect()
     }
 }
 

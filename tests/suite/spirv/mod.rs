@@ -151,6 +151,14 @@ fn types_that_only_storage_may_have() {
 }
 
 #[test]
+fn no_variable_gets_a_type_with_a_layout() {
+    let (module, _) = rewritten(&tools::assemble("1.5", &source("laid-out.spvasm")).unwrap());
+    let without =
+        |phase| optimise(&Optimizer::new(Target::Spirv).disable(phase).unwrap(), &module).unwrap().to_spirv();
+    tools::spirv_val(&["promote", "dead-code", "inline"].map(without)).unwrap();
+}
+
+#[test]
 fn a_big_endian_module_reads_the_same() {
     let little = build("flow.frag", &[]);
     let big: Vec<u8> = words(&little).iter().flat_map(|word| word.to_be_bytes()).collect();
