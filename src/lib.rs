@@ -26,7 +26,7 @@
 //!
 //! ```toml
 //! [build-dependencies]
-//! shaderegg = { version = "0.1", default-features = false }
+//! shaderegg = { path = "../shaderegg", default-features = false }
 //!
 //! # Cargo does not otherwise optimise what a build script uses.
 //! [profile.dev.package.shaderegg]

@@ -3,17 +3,22 @@
 //!
 //! The code after a jump moves into the one arm that does not take it, or else behind a test of a flag.
 
-use crate::ir::{Args, Block, Branch, Builder, Exit, ExitKind, Kind, Number, Op, Stmt, Type, Value};
+use crate::ir::{
+    Args, Block, Branch, Builder, Exit, ExitKind, Kind, MAX_NESTING, Number, Op, Stmt, Type, Value,
+};
+use std::collections::VecDeque;
 
 /// Appends the statements of `block`, in which `Leave(label)` jumps to the end, without such jumps.
 ///
 /// Returns the block's exit, which is a yield if control can carry on after it. Flags are variables.
+/// It gives up, and leaves jumps, once the result nests deeper than [`MAX_NESTING`].
 pub fn lower(builder: &mut Builder, mut block: Block, label: u32) -> Exit {
     let outer = std::mem::take(&mut builder.stmts);
-    let mut lowering = Lowering { builder, leave: ExitKind::Leave(label), flag: None };
+    let mut lowering = Lowering { builder, leave: ExitKind::Leave(label), flag: None, depth: 0 };
     lowering.leave_loops(&mut block);
     lowering.nest(&mut block, &[], false);
-    builder.stmts.splice(0..0, outer);
+    let mut before = std::mem::replace(&mut builder.stmts, outer);
+    builder.stmts.append(&mut before);
     builder.stmts.append(&mut block.stmts);
     block.exit
 }
@@ -24,6 +29,7 @@ struct Lowering<'b, 'a> {
     leave: ExitKind,
     /// The variable that says whether the jump has been taken.
     flag: Option<Value>,
+    depth: usize,
 }
 
 impl Lowering<'_, '_> {
@@ -93,44 +99,72 @@ impl Lowering<'_, '_> {
     /// Makes every jump in `block` a yield of undefined values of the types `yields`, with nothing run in
     /// between. `is_tested` says that code outside the block needs the flag.
     fn nest(&mut self, block: &mut Block, yields: &[Type], is_tested: bool) {
-        let Some(at) = block.stmts.iter().position(|stmt| stmt.blocks().iter().any(|arm| self.leaves(arm)))
-        else {
-            if block.exit.kind == self.leave {
-                block.stmts.extend(is_tested.then(|| self.raise_flag()));
-                block.exit = Exit { kind: ExitKind::Yield, args: self.undefined(yields) };
+        let Block { stmts, exit } = std::mem::take(block);
+        *block = self.nested(stmts.into(), exit, yields, is_tested);
+    }
+
+    /// [`Lowering::nest`] for a block's parts. What follows a jump is handed on, and never copied.
+    fn nested(&mut self, mut rest: VecDeque<Stmt>, exit: Exit, yields: &[Type], is_tested: bool) -> Block {
+        if self.depth > MAX_NESTING + 1 {
+            return Block { stmts: rest.into(), exit };
+        }
+        let mut stmts = Vec::new();
+        self.depth += 1;
+        let exit = loop {
+            let mut branch = match rest.pop_front() {
+                Some(Stmt::Branch(branch)) if branch.arms.iter().any(|arm| self.leaves(arm)) => branch,
+                Some(stmt) => {
+                    stmts.push(stmt);
+                    continue;
+                }
+                None if exit.kind == self.leave => {
+                    stmts.extend(is_tested.then(|| self.raise_flag()));
+                    break Exit { kind: ExitKind::Yield, args: self.undefined(yields) };
+                }
+                None => break exit,
+            };
+            let carrying_on = branch.arms.iter().filter(|arm| arm.exit.kind == ExitKind::Yield).count();
+            let is_last = rest.is_empty() && (exit.kind == ExitKind::Yield || exit.kind == self.leave);
+            // Invocations in one arm of a switch need not run together, but those after it must.
+            let is_if = self.builder.function[branch.selector].ty == Type::BOOL || branch.arms.len() == 1;
+            if is_last && branch.results.is_empty() || carrying_on == 0 || carrying_on == 1 && is_if {
+                self.absorb(&mut branch, rest, &exit, yields, is_tested);
+                let exit = Exit::new(ExitKind::Yield, &branch.results);
+                stmts.push(Stmt::Branch(branch));
+                break exit;
             }
-            return;
-        };
-        let mut rest = Block { stmts: block.stmts.split_off(at + 1), exit: std::mem::take(&mut block.exit) };
-        let Some(Stmt::Branch(branch)) = block.stmts.last_mut() else { unreachable!("no loop holds a jump") };
-        let carries_on: Vec<usize> =
-            (0..branch.arms.len()).filter(|&arm| branch.arms[arm].exit.kind == ExitKind::Yield).collect();
-        let is_last =
-            rest.stmts.is_empty() && (rest.exit.kind == ExitKind::Yield || rest.exit.kind == self.leave);
-        // Invocations in one arm of a switch need not run together, but those after it must.
-        let is_if = self.builder.function[branch.selector].ty == Type::BOOL || branch.arms.len() == 1;
-        if !(is_last && branch.results.is_empty() || carries_on.is_empty() || carries_on.len() == 1 && is_if)
-        {
             let types = self.types(&branch.results);
             branch.arms.iter_mut().for_each(|arm| self.nest(arm, &types, true));
-            rest.stmts.splice(0..0, self.test_flag());
-            self.nest(&mut rest, yields, is_tested);
-            block.stmts.append(&mut rest.stmts);
-            block.exit = rest.exit;
-            return;
-        }
-        for arm in carries_on {
-            let arm = &mut branch.arms[arm];
-            for (&result, &arg) in branch.results.iter().zip(&arm.exit.args) {
+            stmts.push(Stmt::Branch(branch));
+            self.test_flag().into_iter().rev().for_each(|stmt| rest.push_front(stmt));
+        };
+        self.depth -= 1;
+        Block { stmts, exit }
+    }
+
+    /// Moves the rest of a block, with its exit, into the arms of `branch` that carry on.
+    fn absorb(
+        &mut self,
+        branch: &mut Branch,
+        mut rest: VecDeque<Stmt>,
+        exit: &Exit,
+        yields: &[Type],
+        is_tested: bool,
+    ) {
+        let phis = yields.iter().map(|&ty| self.builder.function.phi(ty)).collect();
+        let results = std::mem::replace(&mut branch.results, phis);
+        for arm in &mut branch.arms {
+            if arm.exit.kind != ExitKind::Yield {
+                self.nest(arm, yields, is_tested);
+                continue;
+            }
+            for (&result, &arg) in results.iter().zip(&arm.exit.args) {
                 let copy = &mut self.builder.function[result];
                 (copy.kind, copy.args) = (Kind::Pure(Op::Copy), Args::from_slice(&[arg]));
                 arm.stmts.push(Stmt::Inst(result));
             }
-            arm.stmts.append(&mut rest.stmts);
-            arm.exit = rest.exit.clone();
+            arm.stmts.drain(..).rev().for_each(|stmt| rest.push_front(stmt));
+            *arm = self.nested(std::mem::take(&mut rest), exit.clone(), yields, is_tested);
         }
-        branch.results = yields.iter().map(|&ty| self.builder.function.phi(ty)).collect();
-        block.exit = Exit::new(ExitKind::Yield, &branch.results);
-        branch.arms.iter_mut().for_each(|arm| crate::deeper(|| self.nest(arm, yields, is_tested)));
     }
 }

@@ -12,6 +12,8 @@ use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap};
 /// Inlining may add this many times the module's instructions, and [`FREE_GROWTH`] more. Then calls remain.
 const GROWTH: usize = 9;
 const FREE_GROWTH: usize = 5_000;
+/// However large the module, it adds no more than this, which takes under a second to optimise.
+const MAX_GROWTH: usize = 250_000;
 
 /// Inlines every call that the bounds allow.
 pub fn run(module: &mut Module, applied: &mut Applied) {
@@ -52,14 +54,16 @@ fn choose(module: &Module, order: &[FuncId]) -> EntitySet<FuncId> {
     };
     let depths: Vec<usize> = order.iter().map(|&id| own_depth(id)).collect();
     let room = MAX_NESTING.saturating_sub(depths.iter().copied().max().unwrap_or(0));
-    let mut budget =
-        FREE_GROWTH + GROWTH * order.iter().map(|&id| module.functions[id].values.len()).sum::<usize>();
+    let total: usize = order.iter().map(|&id| module.functions[id].values.len()).sum();
+    let mut budget = (FREE_GROWTH + GROWTH * total).min(MAX_GROWTH);
+    let mut entries = EntitySet::new();
+    entries.extend(module.entry_points.iter().map(|entry| entry.function));
     let (mut inlined, mut expanded) = (EntitySet::new(), SecondaryMap::<FuncId, (usize, usize)>::new());
     for ((&id, callees), depth) in order.iter().zip(&callees).zip(depths) {
         let function = &module.functions[id];
         let size = function.values.len() + callees.iter().map(|&callee| expanded[callee].0).sum::<usize>();
         let depth = depth + callees.iter().map(|&callee| expanded[callee].1).max().unwrap_or(0);
-        let is_entry = module.entry_points.iter().any(|entry| entry.function == id);
+        let is_entry = entries.contains(id);
         let left = budget.checked_sub(size.saturating_mul(calls[id].saturating_sub(1)));
         if let Some(left) =
             left.filter(|_| !is_entry && depth <= room && may_inline(function, &module.declarations))

@@ -11,8 +11,8 @@ use crate::Error;
 use crate::cfg::promote;
 use crate::ir::{Module, Verbatim};
 
-/// The largest binary that is read, in bytes: about three million instructions.
-pub const MAX_MODULE_BYTES: usize = 64 << 20;
+/// The largest binary that is read, in bytes: nearly two million instructions.
+pub const MAX_MODULE_BYTES: usize = 32 << 20;
 
 /// The largest id bound that every consumer must accept.
 const MAX_ID_BOUND: u32 = 4_194_303;

@@ -108,9 +108,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 
 fn summarise(shaders: &[Shader], target: Target, output: &Path) {
     let (count, [before, after]) = (batch::count_of_modules(shaders.len()), page::total(shaders, target));
-    let change = page::change([before, after]);
+    let change = page::change(page::typical(shaders, target));
     progress::say(format_args!(
-        "{}: {count}, estimated cost {before:.0} to {after:.0} ({change})",
+        "{}: {count}, estimated cost {before:.0} to {after:.0} (geometric mean {change})",
         output.display()
     ));
 }

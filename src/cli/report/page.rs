@@ -24,6 +24,13 @@ pub fn total(shaders: &[Shader], target: Target) -> [f64; 2] {
     [0, 1].map(|side| shaders.iter().fold(0.0, |sum, shader| sum + shader.cost(target)[side]))
 }
 
+/// The geometric mean of the ratios, as a pair of costs. The largest shaders swamp a total, but not this.
+pub fn typical(shaders: &[Shader], target: Target) -> [f64; 2] {
+    let costs = shaders.iter().map(|shader| shader.cost(target)).filter(|costs| !costs.contains(&0.0));
+    let logarithms: Vec<f64> = costs.map(|[before, after]| (after / before).ln()).collect();
+    [1.0, (logarithms.iter().sum::<f64>() / logarithms.len().max(1) as f64).exp()]
+}
+
 fn percent([before, after]: [f64; 2]) -> f64 {
     if before > 0.0 { (1e3 * (after / before - 1.0)).round() / 10.0 + 0.0 } else { 0.0 }
 }
@@ -64,7 +71,8 @@ pub fn page(subject: &str, target: Target, shaders: &[Shader], errors: &[String]
                 h2 { "Estimated cost" }
                 p.note {
                     "A cost estimates the machine instructions that a driver would run, with each loop taken to run "
-                    "four times. “Before” has had calls inlined and variables promoted, as every driver does."
+                    "four times. “Before” has had calls inlined and variables promoted, as every driver does. "
+                    "A driver would find some of the other savings too."
                 }
                 (chart(shaders))
                 h2 { "Shaders" }
@@ -83,7 +91,7 @@ fn chart(shaders: &[Shader]) -> Markup {
     let totals = Target::ALL.map(|target| (target, total(shaders, target)));
     let scale = 520.0 / totals.iter().flat_map(|(_, costs)| *costs).fold(1.0, f64::max);
     html! {
-        svg.chart viewBox={ "0 0 800 " (56 * totals.len()) } role="img" aria-label="Total cost on each target" {
+        svg.chart viewBox={ "0 0 960 " (56 * totals.len()) } role="img" aria-label="Total cost on each target" {
             @for (row, &(target, costs)) in totals.iter().enumerate() {
                 text.label x="0" y=(56 * row + 26) { (target) }
                 @for (side, cost) in costs.into_iter().enumerate() {
@@ -92,6 +100,9 @@ fn chart(shaders: &[Shader]) -> Markup {
                     text x=(width + 88.0) y=(y + 14) {
                         (format!("{cost:.0} {}", SIDES[side]))
                         @if side == 1 { tspan dx="8" class=(verdict(costs)) { (change(costs)) } }
+                        @if side == 1 && shaders.len() > 1 {
+                            tspan.same dx="8" { "(geometric mean " (change(typical(shaders, target))) ")" }
+                        }
                     }
                 }
             }

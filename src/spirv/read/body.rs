@@ -75,6 +75,15 @@ pub(super) fn read<'w>(reader: &mut Reader<'w>, instructions: &'w [Instruction<'
     Ok(())
 }
 
+pub(super) fn check_depth(stmts: &[Stmt]) -> Result<()> {
+    if stmts.iter().flat_map(Stmt::blocks).any(|block| block.depth() >= MAX_NESTING) {
+        return Err(Refusal::Unsupported(format!(
+            "its control flow, with early exits as branches, nests deeper than the limit of {MAX_NESTING}"
+        )));
+    }
+    Ok(())
+}
+
 impl Body<'_, '_> {
     fn read_params(&mut self, header: &Instruction, instructions: &[Instruction]) -> Result<()> {
         let mut types = vec![self.function.result];
@@ -94,11 +103,7 @@ impl Body<'_, '_> {
     }
 
     fn finish(mut self, mut body: Block) -> Result<Function> {
-        if body.depth() > MAX_NESTING {
-            return Err(Refusal::Unsupported(format!(
-                "its control flow, with early exits as branches, nests deeper than the limit of {MAX_NESTING}"
-            )));
-        }
+        check_depth(&body.stmts)?;
         if !self.escapes.is_empty() {
             body.for_each_block_mut(&mut |block| {
                 for stmt in std::mem::take(&mut block.stmts) {

@@ -3,7 +3,7 @@
 //! A jump out of a selection, or to a continue target, is first a [`ExitKind::Leave`] of that region, and is
 //! lowered as the region ends.
 
-use super::body::Body;
+use super::body::{Body, check_depth};
 use super::declarations::wide_literal;
 use super::{Def, Result};
 use crate::Error;
@@ -140,6 +140,7 @@ impl<'w> Body<'_, 'w> {
         if scope.is_left {
             let block = Block { stmts: self.stmts.split_off(start), exit };
             exit = self.build(|builder| exits::lower(builder, block, label));
+            check_depth(&self.stmts[start..])?;
             self.end_scope(defined);
         }
         Ok(match exit.kind {

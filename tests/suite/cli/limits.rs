@@ -36,7 +36,7 @@ fn the_size_of_a_module() {
     let folder = Folder::with_examples();
     folder.shell("truncate -s 8G in.spv", 0);
     for input in ["in.spv", "- </dev/zero"] {
-        assert_contains(&capped(&folder, input, 1).errors, "limit of 64 MiB");
+        assert_contains(&capped(&folder, input, 1).errors, "limit of 32 MiB");
     }
 }
 
@@ -72,6 +72,24 @@ fn nesting() {
     let (folder, warning) = run("", &nested(1024), 0);
     assert!(warning.contains("limit of 1023") && folder.read("out.spv") == folder.read("in.spv"));
     assert_contains(&run("", &nested(20_000), 1).1, "limit of 1023");
+}
+
+#[test]
+fn thousands_of_jumps_to_a_continue_construct() {
+    let jump = |n| {
+        format!(
+            "%x{n} = OpLoad %f %out\n%c{n} = OpFOrdLessThan %bool %x{n} %one\nOpSelectionMerge %m{n} None
+            OpBranchConditional %c{n} %latch %m{n}\n%m{n} = OpLabel\n%y{n} = OpDPdx %f %x{n}\nOpStore %out %y{n}\n"
+        )
+    };
+    for (count, is_left) in [(1000, false), (30_000, true)] {
+        let body = format!(
+            "OpBranch %head\n%head = OpLabel\nOpLoopMerge %end %latch None\nOpBranch %body\n%body = OpLabel\n{}
+            OpBranch %latch\n%latch = OpLabel\nOpBranchConditional %c0 %head %end\n%end = OpLabel",
+            repeated(count, jump)
+        );
+        assert_eq!(run("", &function("main", &body), 0).1.contains("limit of 1023"), is_left);
+    }
 }
 
 #[test]
