@@ -2,39 +2,16 @@
 """Times `shaderegg opt` beside `spirv-opt -O`, one process for each module.
 
 With folders, it times every .spv file under each. Without, it times generated shaders of several shapes at
-two sizes, to show how time and memory grow; that needs glslang.
+two sizes, to show how time and memory grow.
 """
 
 import argparse
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
-HEAD = """#version 450
-layout(set = 0, binding = 0) buffer Data { vec4 v[]; };
-layout(set = 0, binding = 1) uniform Settings { vec4 k[16]; int n; };
-"""
-
-
-def main_of(lines: list[str]) -> str:
-    return "void main() { vec4 a = v[0], b = v[1];\n" + "\n".join(lines) + "\nv[2] = a; v[3] = b; }\n"
-
-
-def calls(count: int) -> str:
-    chain = [f"vec4 f{i + 1}(vec4 x) {{ return f{i}(x * k[{i % 16}] + x.yzwx); }}" for i in range(count)]
-    return "vec4 f0(vec4 x) { return x; }\n" + "\n".join(chain) + main_of([f"a = f{count}(b);"])
-
-
-SHAPES: dict[str, Callable[[int], str]] = {
-    "one block": lambda n: main_of([f"a = a * k[{i % 16}] + b * k[{i % 7}]; b = b.yzwx - a;" for i in range(n)]),
-    "branches": lambda n: main_of([f"if (a.x > {i}.5) {{ v[{i}] = b; b += a; }} else a *= b;" for i in range(n)]),
-    "loops": lambda n: main_of([f"for (int i = 0; i < n; i++) a += v[i + {i}] * (b * b);" for i in range(n)]),
-    "returns": lambda n: main_of([f"a += b; if (a.x > {i}.5) {{ v[{i}] = a; return; }}" for i in range(n)]),
-    "switch": lambda n: main_of(["switch (n) {", *(f"case {i}: a *= {i}.5; break;" for i in range(n)), "}"]),
-    "calls": calls,
-}
+from shapes import SHAPES, assembly
 
 
 def measure(command: list[str], limit: int) -> tuple[float, float]:
@@ -65,18 +42,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="*")
     parser.add_argument("--tool", default="target/release/shaderegg")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 8000], help="statements in each shader")
-    parser.add_argument("--limit", type=int, default=10, help="CPU seconds for one run")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100_000, 1_000_000], help="instructions in each")
+    parser.add_argument("--limit", type=int, default=30, help="CPU seconds for one run")
     args = parser.parse_args()
     print(f"{'':20} {'input':>11} {'shaderegg':>23} {'spirv-opt -O':>23}")
     with tempfile.TemporaryDirectory() as work:
-        source, module, output = (Path(work, name) for name in ("in.comp", "in.spv", "out.spv"))
+        source, module, output = (Path(work, name) for name in ("in.spvasm", "in.spv", "out.spv"))
         for folder in args.folders:
             compare(folder.name, sorted(folder.rglob("*.spv")), args.tool, args.limit, output)
-        for shape, generate in [] if args.folders else SHAPES.items():
+        for shape in [] if args.folders else SHAPES:
             for size in args.sizes:
-                source.write_text(HEAD + generate(size))
-                subprocess.run(["glslang", "-V", "--quiet", source, "-o", module], check=True)
+                source.write_text(assembly(shape, size))
+                subprocess.run(["spirv-as", "--target-env", "spv1.3", source, "-o", module], check=True)
                 compare(f"{shape} {size}", [module], args.tool, args.limit, output)
 
 
