@@ -5,7 +5,7 @@ use crate::amd::isa::{self, Instruction, WaveSize};
 use crate::cfg::specialize::{self, Others};
 use crate::ir::{EntryPoint, spv};
 use crate::stats::Applied;
-use crate::{Error, Module, Optimizer, Target, amd, pipeline};
+use crate::{Error, Module, Optimizer, Target, amd, i965, pipeline};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -14,11 +14,15 @@ use std::collections::BTreeMap;
 pub struct CompileOptions {
     /// The entry point, if there are several. Two that share a name are told apart as in `main:Vertex`.
     pub entry: Option<String>,
-    /// The wave size.
+    /// The wave size, on gfx1030.
     pub wave: WaveSize,
+    /// The SIMD width of fragment and compute shaders on Intel: 8 or 16. By default it is the narrowest possible.
+    pub simd: Option<u8>,
+    /// On Intel, encode every instruction in 16 bytes.
+    pub no_compaction: bool,
     /// Use at most so many scalar registers, and spill the rest.
     pub scalar_registers: Option<u16>,
-    /// Use at most so many vector registers, and spill the rest.
+    /// Use at most so many vector registers, and spill the rest. On Intel these are besides the payload.
     pub vector_registers: Option<u16>,
     /// Check the register allocation, which takes longer than making it.
     pub check_allocation: bool,
@@ -34,7 +38,7 @@ pub struct MachineStats {
     pub code_bytes: usize,
     /// The general scalar registers that it uses.
     pub sgprs: u16,
-    /// The vector registers that it uses.
+    /// The vector registers that it uses, or on Intel the general ones.
     pub vgprs: u16,
     /// How many scalar registers are kept in lanes of vector ones.
     pub spilled_sgprs: u32,
@@ -48,20 +52,37 @@ pub struct MachineStats {
     pub applied: BTreeMap<String, u32>,
 }
 
+#[derive(Clone, Debug)]
+enum Program {
+    Amd(Vec<Instruction>, Description),
+    Intel(i965::Program),
+}
+
 /// A complete program for one entry point.
 #[derive(Clone, Debug)]
 pub struct MachineCode {
-    instructions: Vec<Instruction>,
+    program: Program,
     words: Vec<u32>,
-    description: Description,
     lowered: Module,
     stats: MachineStats,
 }
 
 impl MachineCode {
-    /// The instructions.
+    fn amd(&self) -> (&[Instruction], &Description) {
+        let Program::Amd(instructions, description) = &self.program else {
+            panic!("the code is for Intel: use `intel`")
+        };
+        (instructions, description)
+    }
+
+    /// The instructions of code for gfx1030. It panics on any other.
     pub fn instructions(&self) -> &[Instruction] {
-        &self.instructions
+        self.amd().0
+    }
+
+    /// The instructions and their description, if the code is for Haswell or Broadwell.
+    pub fn intel(&self) -> Option<&i965::Program> {
+        if let Program::Intel(program) = &self.program { Some(program) } else { None }
     }
 
     /// The encoded instructions.
@@ -74,14 +95,29 @@ impl MachineCode {
         self.words.iter().flat_map(|word| word.to_le_bytes()).collect()
     }
 
-    /// Text that `llvm-mc` assembles to those bytes.
+    /// The instructions as text, in the syntax of `llvm-mc` or of `iga64`.
     pub fn assembly(&self) -> String {
-        isa::assembly(&self.instructions, self.description.wave)
+        match &self.program {
+            Program::Amd(instructions, description) => isa::assembly(instructions, description.wave),
+            Program::Intel(program) => {
+                i965::isa::assembly(&program.instructions, program.description.generation)
+            }
+        }
     }
 
-    /// What a launcher must know: registers, inputs, outputs and constant data.
+    /// What a launcher must know of code for gfx1030: registers, inputs, outputs and constant data. It panics on
+    /// any other.
     pub fn description(&self) -> &Description {
-        &self.description
+        self.amd().1
+    }
+
+    /// What a launcher must know, on any target, as JSON.
+    pub fn description_json(&self) -> String {
+        let json = match &self.program {
+            Program::Amd(_, description) => serde_json::to_string_pretty(description),
+            Program::Intel(program) => serde_json::to_string_pretty(&program.description),
+        };
+        json.expect("a description has no map with odd keys") + "\n"
     }
 
     /// A module of one entry point, on which the interpreter gives the same bits as the code does.
@@ -138,8 +174,11 @@ impl Optimizer {
         let _span = tracing::info_span!("compile").entered();
         if let Some(verbatim) = &module.verbatim {
             return Err(Error::Unsupported(format!("this module, because {}", verbatim.reason)));
-        } else if self.target != Target::Gfx1030 {
-            return Err(Error::Unsupported(format!("for the target {}: use gfx1030", self.target)));
+        } else if self.target == Target::Spirv {
+            return Err(Error::Unsupported(format!(
+                "for the target {}: use gfx1030, hsw or bdw",
+                self.target
+            )));
         }
         module.entry_points =
             vec![module.entry_points.swap_remove(module.entry_point(options.entry.as_deref())?)];
@@ -159,22 +198,59 @@ impl Optimizer {
                 );
                 pipeline::run(&mut module, self, applied)?;
             }
-            let amd::compile::Program { instructions, description, lowered, spilled } =
-                amd::compile::run(&module, 0, self, options, applied)?;
-            let words = isa::encode(&instructions, options.wave)
-                .map_err(|illegal| Error::Internal(illegal.to_string()))?;
-            let stats = MachineStats {
-                instructions: instructions.len(),
-                code_bytes: 4 * words.len(),
-                sgprs: description.sgprs,
-                vgprs: description.vgprs,
-                spilled_sgprs: spilled[0],
-                spilled_vgprs: spilled[1],
-                occupancy: amd::estimate::occupancy(&description),
-                cycles: amd::estimate::cycles(&instructions, options.wave),
-                applied: applied.counts.drain().collect(),
-            };
-            Ok(MachineCode { instructions, words, description, lowered, stats })
+            let back_end = if self.target == Target::Gfx1030 { Self::for_amd } else { Self::for_intel };
+            let mut code = back_end(self, &module, options, applied)?;
+            code.stats.applied = applied.counts.drain().collect();
+            Ok(code)
         })
+    }
+
+    fn for_amd(
+        &self,
+        module: &Module,
+        options: &CompileOptions,
+        applied: &mut Applied,
+    ) -> Result<MachineCode, Error> {
+        let amd::compile::Program { instructions, description, lowered, spilled } =
+            amd::compile::run(module, 0, self, options, applied)?;
+        let words = isa::encode(&instructions, options.wave)
+            .map_err(|illegal| Error::Internal(illegal.to_string()))?;
+        let stats = MachineStats {
+            instructions: instructions.len(),
+            code_bytes: 4 * words.len(),
+            sgprs: description.sgprs,
+            vgprs: description.vgprs,
+            spilled_sgprs: spilled[0],
+            spilled_vgprs: spilled[1],
+            occupancy: amd::estimate::occupancy(&description),
+            cycles: amd::estimate::cycles(&instructions, options.wave),
+            applied: BTreeMap::new(),
+        };
+        Ok(MachineCode { program: Program::Amd(instructions, description), words, lowered, stats })
+    }
+
+    fn for_intel(
+        &self,
+        module: &Module,
+        options: &CompileOptions,
+        applied: &mut Applied,
+    ) -> Result<MachineCode, Error> {
+        let i965::compile::Compiled { program, lowered, registers, spilled } =
+            i965::compile::run(module, self, options, applied)?;
+        let words =
+            i965::isa::encode(&program.instructions, program.description.generation, !options.no_compaction)
+                .map_err(|illegal| Error::Internal(illegal.to_string()))?;
+        let stats = MachineStats {
+            instructions: program.instructions.len(),
+            code_bytes: 4 * words.len(),
+            sgprs: 0,
+            vgprs: registers,
+            spilled_sgprs: 0,
+            spilled_vgprs: spilled,
+            occupancy: i965::estimate::THREADS,
+            cycles: i965::estimate::cycles(&program.instructions),
+            applied: BTreeMap::new(),
+        };
+        Ok(MachineCode { program: Program::Intel(program), words, lowered, stats })
     }
 }

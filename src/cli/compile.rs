@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 pub struct Arguments {
     #[command(flatten)]
     batch: Batch,
-    /// The hardware to compile for: gfx1030
+    /// The hardware to compile for: gfx1030, hsw or bdw
     #[arg(long, value_name = "T")]
     target: Target,
     #[command(flatten)]
@@ -33,6 +33,14 @@ enum Wave {
     Wide,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Simd {
+    #[value(name = "8")]
+    Eight = 8,
+    #[value(name = "16")]
+    Sixteen = 16,
+}
+
 /// The options that shape machine code.
 #[derive(clap::Args)]
 pub struct MachineOptions {
@@ -42,6 +50,12 @@ pub struct MachineOptions {
     /// The lanes of a wave, on gfx1030
     #[arg(long, value_enum, default_value_t)]
     wave: Wave,
+    /// The SIMD width of fragment and compute shaders, on hsw and bdw [default: the narrowest possible]
+    #[arg(long, value_enum)]
+    simd: Option<Simd>,
+    /// Encode every instruction in 16 bytes, on hsw and bdw
+    #[arg(long)]
+    no_compaction: bool,
     /// Use at most this many scalar registers, and spill the rest
     #[arg(long, value_name = "N")]
     scalar_registers: Option<u16>,
@@ -55,6 +69,8 @@ impl MachineOptions {
         CompileOptions {
             entry: self.entry.clone(),
             wave: if let Wave::Narrow = self.wave { WaveSize::Wave32 } else { WaveSize::Wave64 },
+            simd: self.simd.map(|width| width as u8),
+            no_compaction: self.no_compaction,
             scalar_registers: self.scalar_registers,
             vector_registers: self.vector_registers,
             check_allocation: false,
@@ -64,8 +80,8 @@ impl MachineOptions {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     ensure!(
-        arguments.target == Target::Gfx1030,
-        "cannot compile for the target {}: use gfx1030",
+        arguments.target != Target::Spirv,
+        "cannot compile for the target {}: use gfx1030, hsw or bdw",
         arguments.target
     );
     let (optimizer, options) = (arguments.options.optimizer(arguments.target)?, arguments.machine.get());
@@ -77,7 +93,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let code =
             optimizer.compile(files::read_module_or_text(input)?, &options).with_context(|| file.clone())?;
         files::write(&text, code.assembly().as_bytes())?;
-        files::write(&description, (serde_json::to_string_pretty(code.description())? + "\n").as_bytes())?;
+        files::write(&description, code.description_json().as_bytes())?;
         files::write(output, &code.bytes())?;
         Ok(arguments.stats.is_some().then(|| Record { file, stats: code.stats().clone() }))
     };

@@ -6,9 +6,9 @@ use super::options::{Float, Options};
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use serde_json::Value as Json;
-use shaderegg::amd::emulator::{Schedule, Shader};
+use shaderegg::emulation::{Emulated, Schedule, Shader};
 use shaderegg::interp::{self, Inputs, Tolerance, Verdict};
-use shaderegg::{CompileOptions, Module, Optimizer, Target};
+use shaderegg::{CompileOptions, MachineCode, Module, Optimizer, Target};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -61,7 +61,7 @@ fn execute(
         bail!("cannot be run: {}", verbatim.reason);
     }
     let entry = module.entry_point(arguments.machine.get().entry.as_deref())?;
-    let is_emulated = arguments.target == Some(Target::Gfx1030);
+    let is_emulated = arguments.target.is_some_and(|target| target != Target::Spirv);
     let exact = is_emulated || matches!(arguments.options.float, Float::Exact);
     // Vulkan lets an optimiser assume that there are no extreme floats.
     let extremes = !arguments.tame && (exact || !arguments.check);
@@ -73,7 +73,12 @@ fn execute(
         return print(&interp::run(module, entry, &inputs)?);
     };
     if is_emulated {
-        return emulate(arguments, &optimizer, module, entry, inputs);
+        let options = CompileOptions { check_allocation: arguments.check, ..arguments.machine.get() };
+        let code = optimizer.compile(module.clone(), &options)?;
+        return match code.intel() {
+            Some(program) => emulate(arguments, &code, &program.description, (module, entry), inputs),
+            None => emulate(arguments, &code, code.description(), (module, entry), inputs),
+        };
     }
     let optimized = optimizer.run(module.clone())?;
     if let Some(reason) = optimized.unchanged() {
@@ -111,16 +116,14 @@ fn conclude(verdict: &Verdict, what: &str) -> Result<()> {
 }
 
 /// Runs the machine code. It must give the bits of the lowered module, and nearly the values of the original.
-fn emulate(
+fn emulate<D: Emulated>(
     arguments: &Arguments,
-    optimizer: &Optimizer,
-    module: &Module,
-    entry: usize,
+    code: &MachineCode,
+    description: &D,
+    (module, entry): (&Module, usize),
     inputs: Inputs,
 ) -> Result<()> {
-    let options = CompileOptions { check_allocation: arguments.check, ..arguments.machine.get() };
-    let code = optimizer.compile(module.clone(), &options)?;
-    let shader = Shader { code: code.words(), description: code.description(), module, entry };
+    let shader = Shader { code: code.words(), description, module, entry };
     let inputs = shader.adapt(inputs);
     if !arguments.check {
         return print(&shader.run(&inputs, Schedule::InTurn)?);

@@ -27,6 +27,11 @@ pub const BUILT_IN: &[(&str, &str)] = &built_in![
     "matrices",
     "phis",
     "operand-order",
+    "machine/floats",
+    "machine/integers",
+    "i965/flags",
+    "i965/arithmetic",
+    "i965/channels",
     "gfx1030/floats",
     "gfx1030/integers",
     "gfx1030/flags",
@@ -186,7 +191,11 @@ impl RuleSet {
             let is_usable =
                 |rule: &&Rule| ![&rule.left, &rule.right].iter().any(|side| side.mentions(|op| !has(op)));
             let mut set = Self::empty();
-            simplifying.filter(is_usable).chain(self.selecting()).for_each(|rule| set.push(rule.clone()));
+            let own = self
+                .selecting()
+                .iter()
+                .filter(|rule| rule.targets.is_empty() || rule.targets.contains(&target));
+            simplifying.filter(is_usable).chain(own).for_each(|rule| set.push(rule.clone()));
             Arc::new(set)
         })
     }

@@ -62,7 +62,9 @@ impl CostTable {
         TABLES[target as usize].get_or_init(|| {
             let text = match target {
                 Target::Gfx1030 => include_str!("../../rules/gfx1030/selection.costs"),
-                _ => "",
+                Target::Hsw => include_str!("../../rules/hsw/selection.costs"),
+                Target::Bdw => include_str!("../../rules/bdw/selection.costs"),
+                Target::Spirv => "",
             };
             Arc::new(Self::built_in(target.name(), text))
         })
