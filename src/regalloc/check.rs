@@ -119,6 +119,12 @@ impl<T> Checker<'_, T> {
     fn constraints(&self, file: &File) -> Result<(), String> {
         let mut users = HashMap::<u16, (u32, bool)>::new();
         let mut seen = HashSet::new();
+        let pinned = |own: &super::code::Register| match own.wish {
+            Wish::Pinned(first) => Some(first..first + u16::from(own.tuple.count)),
+            _ => None,
+        };
+        let beyond: Vec<_> =
+            self.after.registers.iter().filter_map(pinned).chain([file.extra.clone()]).collect();
         for &tuple in self.after.insts().flat_map(|inst| inst.results.iter().chain(&inst.sources)) {
             let (register, owner) = (self.after.register(tuple), self.after.owners[tuple.first as usize]);
             if register.bank != self.bank || !seen.insert(owner) {
@@ -128,7 +134,9 @@ impl<T> Checker<'_, T> {
             let is_whole = places.windows(2).all(|pair| pair[0] + 1 == pair[1]);
             let is_allowed = match register.wish {
                 Wish::Fixed(place) | Wish::Pinned(place) => places[0] == place,
-                _ => places.iter().all(|place| *place < file.size || file.extra.contains(place)),
+                _ => places
+                    .iter()
+                    .all(|place| *place < file.size || beyond.iter().any(|own| own.contains(place))),
             };
             if !(is_whole && is_allowed && places[0].is_multiple_of(register.alignment.into())) {
                 return Err(format!("{register:?} cannot lie at {places:?}"));

@@ -74,6 +74,8 @@ pub enum Derived {
     Sum(Operand, u32),
     /// The part of a buffer from this byte on.
     Block(Surface, u32),
+    /// An index that all invocations agree on.
+    Index(Value),
     LaneNumber,
     /// The invocation's own part of scratch memory.
     Frame,

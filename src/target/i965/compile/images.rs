@@ -151,26 +151,37 @@ impl Emitter<'_> {
             });
         }
         let parts = if self.is_vec4() { lookup.vec4_order(kind) } else { lookup.scalar_order(kind) };
-        let (mut request, mut sampler) = (Request::new(Message::Fence, 0, parts, 4), 0);
+        let (mut request, mut sampler, mut added) = (Request::new(Message::Fence, 0, parts, 4), 0, None);
         self.aim(&mut request, self.survey.descriptor(image, false)?, Surface::Image)?;
         if !matches!(kind, Load | Size | Samples | LoadControl | LoadSample) {
             let choice = self.survey.descriptor(image, true)?;
             sampler = u32::from(self.bindings.sampler(choice.first, choice.count)?);
-            if sampler % SAMPLERS + choice.count > SAMPLERS {
-                return self.survey.lacks("an index among samplers that are not within one block of 16");
-            }
-            match (&mut request.indices[..], choice.index) {
-                ([(index, step)], Some(same)) if *index == same => *step += 1 << 8,
-                (_, index) => request.indices.extend(index.map(|index| (index, 1 << 8))),
+            added = (sampler >= SAMPLERS)
+                .then(|| Operand::constant(D, (sampler - sampler % SAMPLERS) * SAMPLER_BYTES));
+            if let Some(index) = choice.index {
+                let mut index = self.descriptor_index(index)?;
+                if sampler % SAMPLERS + choice.count > SAMPLERS {
+                    let number =
+                        self.once(Opcode::Add, &[index, Operand::constant(D, std::mem::take(&mut sampler))]);
+                    let [within, first] = [SAMPLERS - 1, !(SAMPLERS - 1)]
+                        .map(|mask| self.once(Opcode::And, &[number, Operand::constant(D, mask)]));
+                    (index, added) = (
+                        within,
+                        Some(self.once(Opcode::Shl, &[first, Operand::constant(D, SAMPLER_BYTES.ilog2())])),
+                    );
+                }
+                match &mut request.indices[..] {
+                    [(same, step)] if *same == index => *step += 1 << 8,
+                    _ => request.indices.push((index, 1 << 8)),
+                }
             }
         }
-        if bits.is_some() || sampler >= SAMPLERS {
-            request.header =
-                Header::Thread(Some(bits.unwrap_or(0)), (sampler - sampler % SAMPLERS) * SAMPLER_BYTES);
+        if bits.is_some() || added.is_some() {
+            request.header = Header::Thread(Some(bits.unwrap_or(0)), added);
         }
         request.message = Message::Sample { kind, sampler: (sampler % SAMPLERS) as u8, simd: self.simd() };
         request.reads_memory = self.image_type(image)?.storage;
-        let response = self.request(request)?.expect("the sampler responds");
+        let response = self.request(request).expect("the sampler responds");
         Ok(self.read(response, D))
     }
 
@@ -219,12 +230,13 @@ impl Emitter<'_> {
                 let data = self.scalars(x[2], ty.channel_count());
                 let message = Message::TypedWrite { components: (1 << data.len()) - 1, slots: Slots::Low };
                 let request = self.typed_request(message, [x[0], x[1]], &data, 0)?;
-                return self.request(request).map(|_| ());
+                self.request(request);
+                return Ok(());
             }
             ImageRead if ty.dim != Dim::DimSubpassData && self.reads_through_port(value, ty, form)? => {
                 let message = Message::TypedRead { components: 15, slots: Slots::Low };
                 let request = self.typed_request(message, [x[0], x[1]], &[], 4)?;
-                let response = self.request(request)?.expect("a read responds");
+                let response = self.request(request).expect("a read responds");
                 self.read(response, D)
             }
             ImageFetch | ImageRead if ty.multisampled => {

@@ -34,7 +34,9 @@ impl Emitter<'_> {
     /// Aims a request at a descriptor of a buffer or an image.
     pub fn aim(&mut self, request: &mut Request, choice: Choice, kind: fn(Element) -> Surface) -> Result<()> {
         request.surface = self.bindings.surface(kind(choice.first), choice.count)?;
-        request.indices.extend(choice.index.map(|index| (index, 1)));
+        if let Some(index) = choice.index {
+            request.indices.push((self.descriptor_index(index)?, 1));
+        }
         Ok(())
     }
 
@@ -50,7 +52,8 @@ impl Emitter<'_> {
             let size = this.pooled(this.survey.frames.scratch_bytes, D);
             let size = this.as_scalar(size);
             this.emit_unmasked(Opcode::Mul, this.width(), Target::at(starts, 0, D), &[size, lane]);
-            this.read(starts, D).swizzled(1, |_| 0)
+            let starts = this.read(starts, D);
+            if this.is_vec4() { starts.swizzled(1, |_| 0) } else { starts }
         })
     }
 
@@ -123,7 +126,7 @@ impl Emitter<'_> {
         match access.storage {
             StorageClass::Workgroup => {}
             _ if is_scratch(access) => {
-                (request.surface, request.header) = (Send::STATELESS, Header::Thread(None, 0))
+                (request.surface, request.header) = (Send::STATELESS, Header::Thread(None, None))
             }
             StorageClass::Private => request.surface = self.bindings.surface(Surface::ConstantData, 1)?,
             StorageClass::PushConstant => {
@@ -176,7 +179,7 @@ impl Emitter<'_> {
                 &[],
                 1,
             )?;
-            let response = self.request(request)?;
+            let response = self.request(request);
             self.places[value] = self.answer(response, 0, value);
             return Ok(());
         }
@@ -193,7 +196,7 @@ impl Emitter<'_> {
         let count = members.iter().map(|member| member.0 + 1 - first).fold(1, i32::max) as u8;
         let message = Message::UntypedRead { components: (1 << count) - 1, simd: self.simd() };
         let request = self.transfer(message, access, offset.wrapping_add_signed(4 * first), &[], count)?;
-        let response = self.request(request)?;
+        let response = self.request(request);
         for (distance, member) in members {
             self.places[member] = self.answer(response, (distance - first) as u8, member);
         }
@@ -227,7 +230,7 @@ impl Emitter<'_> {
                 None => Message::UntypedWrite { components: (1 << run.len()) - 1, simd: self.simd() },
             };
             let request = self.transfer(message, access, offset, &data, 0)?;
-            self.request(request)?;
+            self.request(request);
             rest = later;
         }
         Ok(())
@@ -246,7 +249,7 @@ impl Emitter<'_> {
             self.survey.descriptor(self.function[value].args[0], false)?,
             Surface::Buffer,
         )?;
-        let response = self.request(request)?;
+        let response = self.request(request);
         self.places[value] = self.answer(response, 0, value);
         Ok(())
     }
@@ -281,7 +284,7 @@ impl Emitter<'_> {
             }
             None => self.texel_atomic(x[0], operation, &data, response)?,
         };
-        let old = self.request(request)?;
+        let old = self.request(request);
         self.places[value] = self.answer(old, 0, value);
         Ok(())
     }

@@ -4,8 +4,6 @@ use super::emit::{Emitter, Virtual};
 use super::flags::{LIVE, Test};
 use super::operand::{Operand, Target};
 use super::values::Parts;
-use crate::backend::Result;
-use crate::ir::Value;
 use crate::regalloc::{Action, Inst, Tuple};
 use crate::target::i965::isa::Type::{D, UD, UW};
 use crate::target::i965::isa::{
@@ -20,7 +18,7 @@ const MAX_SAMPLER_LENGTH: usize = 11;
 pub enum Header {
     None,
     /// A copy of `g0`, with a new third word and so much added to the fourth.
-    Thread(Option<u32>, u32),
+    Thread(Option<u32>, Option<Operand>),
     /// One that lets every channel through.
     Open,
 }
@@ -30,7 +28,7 @@ pub struct Request {
     pub message: Message,
     pub surface: u8,
     /// The indices into descriptor arrays, each with what one step adds to the message's descriptor.
-    pub indices: SmallVec<[(Value, u32); 2]>,
+    pub indices: SmallVec<[(Operand, u32); 2]>,
     pub header: Header,
     pub parts: Parts,
     /// The scalars that come back.
@@ -127,9 +125,9 @@ impl Emitter<'_> {
         self.emit_unmasked(Opcode::Mov, 8 * registers as u8, to, &[source]);
     }
 
-    /// Sets one word of a header from the same word of `g0` and a constant, or with `mov` from the constant alone.
-    pub fn set_word(&mut self, header: Target, word: u16, opcode: Opcode, bits: u32) {
-        let operands = [self.given_bytes(4 * word, 4, UD, Region::SCALAR), Operand::constant(UD, bits)];
+    /// Sets one word of a header from the same word of `g0` and an operand, or with `mov` from that alone.
+    pub fn set_word(&mut self, header: Target, word: u16, opcode: Opcode, operand: Operand) {
+        let operands = [self.given_bytes(4 * word, 4, UD, Region::SCALAR), operand];
         self.emit_unmasked(opcode, 1, header.plus(4 * word), &operands[2 - opcode.sources()..]);
         self.keeps_rest();
     }
@@ -140,17 +138,19 @@ impl Emitter<'_> {
             Header::Open => _ = self.emit_unmasked(Opcode::Mov, 8, to, &[Operand::constant(UD, 0xffff)]),
             Header::Thread(third, added) => {
                 self.copy_given(to, 0, 1);
-                third.into_iter().for_each(|bits| self.set_word(to, 2, Opcode::Mov, bits));
-                (added != 0).then(|| self.set_word(to, 3, Opcode::Add, added));
+                third
+                    .into_iter()
+                    .for_each(|bits| self.set_word(to, 2, Opcode::Mov, Operand::constant(UD, bits)));
+                added.into_iter().for_each(|added| self.set_word(to, 3, Opcode::Add, added));
             }
         }
     }
 
     /// What the indices into descriptor arrays add to a message's descriptor.
-    fn descriptor_offset(&mut self, indices: &[(Value, u32)]) -> Result<Option<Operand>> {
+    fn descriptor_offset(&mut self, indices: &[(Operand, u32)]) -> Option<Operand> {
         let mut total: Option<Operand> = None;
         for &(index, step) in indices {
-            let (index, term) = (self.uniform(index)?, self.raw(1));
+            let term = self.raw(1);
             let (to, sum) = (Target::at(term, 0, UD), Operand::at(term, 0, UD, Region::SCALAR));
             self.emit_unmasked(Opcode::Mul, 1, to, &[index, Operand::constant(UW, step)]);
             total
@@ -158,7 +158,7 @@ impl Emitter<'_> {
                 .into_iter()
                 .for_each(|earlier| _ = self.emit_unmasked(Opcode::Add, 1, to, &[sum, earlier]));
         }
-        Ok(total)
+        total
     }
 
     fn dispatch_message(
@@ -185,10 +185,10 @@ impl Emitter<'_> {
     }
 
     /// Sends a message, and gives the scalars that come back.
-    pub fn request(&mut self, request: Request) -> Result<Option<Tuple>> {
+    pub fn request(&mut self, request: Request) -> Option<Tuple> {
         let (header, count) = (request.header != Header::None, request.response);
         let result = (count > 0).then(|| self.register(if self.is_vec4() { 4 } else { count }));
-        let offset = self.descriptor_offset(&request.indices)?;
+        let offset = self.descriptor_offset(&request.indices);
         let described = |message, length: u8, response| Send {
             message,
             surface: request.surface,
@@ -206,7 +206,7 @@ impl Emitter<'_> {
             let payload = self.payload(header.into(), request.parts.clone());
             self.write_header(request.header, self.header(payload, 1));
             self.dispatch_message(&request, send, offset, (self.width(), 0), payload, result);
-            return Ok(result);
+            return result;
         }
         for half in self.halves() {
             let send = described(request.for_half(half), request.parts.len() as u8, count);
@@ -225,7 +225,7 @@ impl Emitter<'_> {
                 self.move_half(half, self.write(result.part(at.into(), 1), UD).half(half), source, half > 0);
             }
         }
-        Ok(result)
+        result
     }
 
     fn move_half(&mut self, half: u8, to: Target, source: Operand, keeps_rest: bool) {

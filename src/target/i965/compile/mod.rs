@@ -34,7 +34,7 @@ use crate::egraph::Engine;
 use crate::interp::layout::Layout;
 use crate::ir::spv::{self, ExecutionMode, ExecutionModel};
 use crate::ir::{FloatEnv, Function, Module, Op, Operand, Raw};
-use crate::regalloc::{self, Allocation, Bank, File, Wish};
+use crate::regalloc::{self, Action, Allocation, Bank, File, Inst, Wish};
 use crate::stats::Applied;
 use crate::target::CostModel;
 use crate::{CompileOptions, Error, FloatPolicy, Optimizer, Target};
@@ -176,7 +176,7 @@ fn reserve_for_spills(emitter: &mut Emitter) -> u16 {
     let byte = header * emitter.unit_bytes() - REGISTER_BYTES;
     emitter.copy_given(emitter.header((tuple, byte), 1), 0, 1);
     let copy = emitter.current().pop().expect("the copy");
-    emitter.code.blocks[0].insts.insert(1, copy);
+    emitter.code.blocks[0].insts.splice(1..1, [Inst::new(Action::Declare, &[tuple], &[]), copy]);
     (first * emitter.unit_bytes() + byte) / REGISTER_BYTES
 }
 

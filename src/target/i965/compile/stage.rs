@@ -251,7 +251,7 @@ impl Emitter<'_> {
             let header = self.header(payload, 1);
             self.copy_given(header, u16::from(!self.is_vec4()), 1);
             if self.is_vec4() {
-                self.set_word(header, 5, Opcode::Or, 0xff00);
+                self.set_word(header, 5, Opcode::Or, Operand::constant(UD, 0xff00));
             }
             self.send_output(
                 Message::UrbWrite { offset: first as u16 },
@@ -310,7 +310,7 @@ impl Emitter<'_> {
                 if mask.is_some() {
                     self.keeps_rest();
                 }
-                (target > 0).then(|| self.set_word(to, 2, Opcode::Mov, target.into()));
+                (target > 0).then(|| self.set_word(to, 2, Opcode::Mov, Operand::constant(UD, target.into())));
             }
             if header > 0 && self.survey.demotes {
                 let pixels = Target::at(to.tuple.unwrap_or(payload.0), payload.1 + PIXEL_MASK, UW);

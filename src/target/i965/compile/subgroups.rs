@@ -1,7 +1,7 @@
 //! Operations across the lanes of a thread, in scalar code.
 
 use super::alu::{direct, extreme};
-use super::emit::Emitter;
+use super::emit::{Derived, Emitter};
 use super::operand::{Operand, Target, ZERO};
 use crate::backend::Result;
 use crate::backend::shader::literal_of;
@@ -55,10 +55,10 @@ fn lanes_of(tuple: Tuple, (count, first, step): Run, ty: Type) -> Operand {
 
 impl Emitter<'_> {
     /// One instruction on one word, for every lane to read.
-    fn once(&mut self, opcode: Opcode, operands: &[Operand]) -> Operand {
+    pub fn once(&mut self, opcode: Opcode, operands: &[Operand]) -> Operand {
         let tuple = self.raw(1);
         self.emit_unmasked(opcode, 1, Target::at(tuple, 0, UD), operands);
-        self.shared(tuple, 0, D)
+        Operand::at(tuple, 0, D, Region::SCALAR)
     }
 
     /// A bit for each active lane, or for those among them in which a boolean is true, or else false.
@@ -85,19 +85,24 @@ impl Emitter<'_> {
         if operand.source.region == Region::PACKED { operand } else { self.copied(operand, 1) }
     }
 
-    /// What the first active lane has of a value, as an Align1 source.
-    pub fn uniform(&mut self, value: Value) -> Result<Operand> {
+    /// An index into a descriptor array, which every invocation agrees on, as an Align1 source.
+    pub fn descriptor_index(&mut self, value: Value) -> Result<Operand> {
+        if self.is_vec4() && !self.plain(value).is_shared() {
+            return self.survey.lacks("a computed index into a descriptor array");
+        }
+        Ok(self.derive(Derived::Index(value), |this| this.in_first_lane(value)))
+    }
+
+    fn in_first_lane(&mut self, value: Value) -> Operand {
         let operand = self.plain(value).typed(D);
         if operand.is_shared() {
-            return Ok(self.as_scalar(operand));
+            return self.as_scalar(operand);
         } else if operand.tuple.is_none() {
-            return Ok(self.once(Opcode::Mov, &[operand]));
-        } else if self.is_vec4() {
-            return self.survey.lacks("a computed index into a descriptor array");
+            return self.once(Opcode::Mov, &[operand]);
         }
         let lane = self.first_lane();
         self.emit_unmasked(Opcode::Shl, 1, ADDRESSES, &[lane.part(UW, 0), Operand::constant(UW, 2)]);
-        Ok(self.once(Opcode::Mov, &[operand.typed(UD).with_region(Region::GATHER)]))
+        self.once(Opcode::Mov, &[operand.typed(UD).with_region(Region::GATHER)])
     }
 
     /// What another lane has of a value. Every channel gets an address in range, since the hardware looks at them all.
@@ -205,7 +210,7 @@ impl Emitter<'_> {
                 let counted = self.alu(Opcode::And, D, 1, &[below, mask]);
                 self.alu(Opcode::Cbit, UD, 1, &[counted.typed(UD)])
             }
-            (GroupNonUniformBroadcastFirst, _) => self.uniform(x[1])?,
+            (GroupNonUniformBroadcastFirst, _) => self.in_first_lane(x[1]),
             (GroupNonUniformBroadcast | GroupNonUniformShuffle, _) => match self.known(x[2]) {
                 Some(lane) => {
                     let (source, lane) = (self.spread(x[1]).typed(D), lane as u16 % u16::from(self.width()));
