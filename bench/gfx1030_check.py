@@ -3,6 +3,7 @@
 
 Prints a line for each module that does not simply pass, and then the count of each verdict:
   same         the emulator gives the bits of the lowered IR, and agrees with the original
+  calmed       the same, on inputs with enough zeros for the shader to finish
   excused      it passes, but some values are undefined or hang on rounding, or the waves race
   failed       the check fails, or the code traps
   unsupported  the back end refuses the module
@@ -19,7 +20,7 @@ from pathlib import Path
 
 def verdict(status: int, message: str) -> str:
     if status == 0:
-        return "excused" if message else "same"
+        return "excused" if "differ" in message or "race" in message else "calmed" if message else "same"
     if "the interpreter" in message or "the shader did not finish" in message:
         return "skipped"
     return "unsupported" if "cannot compile" in message else "failed"
