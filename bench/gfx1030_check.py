@@ -3,7 +3,7 @@
 
 Prints a line for each module that does not simply pass, and then the count of each verdict:
   same         the emulator gives the bits of the lowered IR, and agrees with the original
-  calmed       the same, on inputs with enough zeros for the shader to finish
+  calmed       the same, on calmer inputs: the shader runs long or divides by 0 on the first
   excused      it passes, but some values are undefined or hang on rounding, or the waves race
   failed       the check fails, or the code traps
   unsupported  the back end refuses the module

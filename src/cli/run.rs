@@ -94,9 +94,11 @@ fn execute(
 }
 
 fn generate(module: &Module, entry: usize, seed: u64, extremes: bool) -> Result<Inputs> {
-    let (inputs, has_zeros) = Inputs::finishing(module, entry, seed, extremes)?;
-    if has_zeros {
-        eprintln!("note: some integer inputs were made 0, so that the shader finishes");
+    let (inputs, are_calmer) = Inputs::finishing(module, entry, seed, extremes)?;
+    if are_calmer {
+        eprintln!(
+            "note: calmer inputs were drawn, since the shader runs long or divides by 0 on the seed's own"
+        );
     }
     Ok(inputs)
 }

@@ -10,6 +10,10 @@ use smallvec::SmallVec;
 /// The most operands of an operation on numbers.
 const MAX_OPERANDS: usize = 4;
 
+/// How many units in the last place noise moves a float by. Vulkan allows the inverse circular functions 4096.
+const ULPS: u64 = 4;
+const POLYNOMIAL_ULPS: u64 = 64;
+
 /// Room for the operands of one operation, kept to save making it each time.
 pub struct Operands([Number; MAX_OPERANDS]);
 
@@ -39,7 +43,7 @@ impl Machine<'_> {
                 for (held, &word) in operand.lanes.iter_mut().zip(&self.words[arg.range(lane)]) {
                     changed |= std::mem::replace(held, word) != word;
                 }
-                noise.inspect(|&seed| disturb(operand, seed));
+                noise.inspect(|&seed| disturb(operand, seed, ULPS, is_approximate(op)));
             }
             // Neighbours often have the same operands.
             if !changed {
@@ -53,7 +57,9 @@ impl Machine<'_> {
                 }
                 _ => meaning::evaluate(&mut self.concrete, op, shape, operands),
             };
-            noise.inspect(|&seed| disturb(&mut number, !seed));
+            noise.inspect(|&seed| {
+                disturb(&mut number, !seed, if is_polynomial(op) { POLYNOMIAL_ULPS } else { ULPS }, false)
+            });
             let undefined = self.concrete.undefined && self.inputs.undefined_as.is_some();
             let defined = undefined.then(|| self.defined_components(op, shape, operands));
             self.finish(result, lane, &number.lanes)?;
@@ -109,17 +115,31 @@ fn rounds(op: Op) -> bool {
     !op.is_correctly_rounded() && op != Round || matches!(op, FAdd | FSub | FMul | MatScale | Outer)
 }
 
-/// Moves each float by up to four units in the last place. Equal floats move together, and those that are
-/// short enough to be exact stay.
-fn disturb(number: &mut Number, seed: u64) {
+/// Whether GPUs scale an operation's operand first, which rounds even a short one.
+fn is_approximate(op: Op) -> bool {
+    matches!(op, Op::Sin | Op::Cos | Op::Tan | Op::Exp)
+}
+
+fn is_polynomial(op: Op) -> bool {
+    matches!(op, Op::Asin | Op::Acos | Op::Atan | Op::Atan2)
+}
+
+/// Moves each float by up to so many units in the last place. Equal floats move together, and those that are
+/// short enough to be exact stay, unless it `moves_all`.
+fn disturb(number: &mut Number, seed: u64, ulps: u64, moves_all: bool) {
     let scalar = number.shape.scalar;
     if scalar.class != Class::Float {
         return;
     }
     for lane in &mut number.lanes {
-        let moved = lane.wrapping_add(super::random::scramble(*lane ^ seed << 32) % 9).wrapping_sub(4);
+        let moved = lane
+            .wrapping_add(super::random::scramble(*lane ^ seed << 32) % (2 * ulps + 1))
+            .wrapping_sub(ulps);
         let is_normal = |lane| scalar.to_float(lane).is_finite() && lane & scalar.nearest(f64::INFINITY) != 0;
-        if lane.trailing_zeros() < u32::from(scalar.bits) * 3 / 8 && is_normal(*lane) && is_normal(moved) {
+        if (moves_all || lane.trailing_zeros() < u32::from(scalar.bits) * 3 / 8)
+            && is_normal(*lane)
+            && is_normal(moved)
+        {
             *lane = moved;
         }
     }

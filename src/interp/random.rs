@@ -4,7 +4,7 @@ use super::interface::{self, Descriptor, Field, Resource};
 use super::layout::Layout;
 use super::{Address, Data, Error, Filter, Image, ImageType, Inputs, Result, Run, Sampler, Slot};
 use crate::ir::spv::{self, BuiltIn, Dim, ExecutionModel, StorageClass};
-use crate::ir::{Class, Module, Scalar};
+use crate::ir::{Class, Module, Op, Scalar};
 use std::collections::BTreeMap;
 
 const INVOCATIONS: u32 = 8;
@@ -17,6 +17,7 @@ const DEVICE_WORDS: usize = 1024;
 /// Of eight integers, how many are made 0 in each search for inputs on which a shader finishes within so many steps.
 const ZEROS: [u64; 6] = [0, 1, 2, 4, 6, 8];
 const TRIAL_STEPS: u64 = 8_000_000;
+const DIVISIONS: [Op; 5] = [Op::UDiv, Op::UMod, Op::SDiv, Op::SRem, Op::SMod];
 /// A back end's form of a shader may take this many steps for each of the original's.
 const SCALAR_STEPS: u64 = 32;
 /// Device addresses are multiples of this, as are all 64-bit integers in a module that has them.
@@ -50,19 +51,26 @@ impl Inputs {
         generate(module, entry, Source::new(seed, false))
     }
 
-    /// [`Inputs::random`] or, without `extremes`, [`Inputs::tame`], unless the shader would run long on those. Its
-    /// integers are then made 0 more and more often, until it finishes. Says whether they were.
+    /// [`Inputs::random`] or, without `extremes`, [`Inputs::tame`], unless the shader would run long on those or divide an
+    /// integer by 0. Then positive numbers are tried, and more and more integers are made 0. Says whether any were.
     pub fn finishing(module: &Module, entry: usize, seed: u64, extremes: bool) -> Result<(Self, bool)> {
-        let source = Source::new(seed, extremes && Self::has_extremes(seed));
-        for zeros in ZEROS {
-            let inputs = generate(module, entry, Source { zeros, ..source })?;
-            let steps = match super::run(module, entry, &Self { max_steps: TRIAL_STEPS, ..inputs.clone() }) {
+        let (own, mut fallback) = (Source::new(seed, extremes && Self::has_extremes(seed)), None);
+        let calmer = ZEROS.map(|zeros| Source { zeros, is_positive: true, ..own });
+        for source in [own].into_iter().chain(calmer) {
+            let inputs = generate(module, entry, source)?;
+            let outputs = match super::run(module, entry, &Self { max_steps: TRIAL_STEPS, ..inputs.clone() })
+            {
                 Err(Error::OutOfSteps(_)) => continue,
-                outputs => outputs.map_or(0, |outputs| outputs.steps),
+                outputs => outputs.unwrap_or_default(),
             };
-            return Ok((Self { max_steps: inputs.max_steps.max(SCALAR_STEPS * steps), ..inputs }, zeros > 0));
+            let max_steps = inputs.max_steps.max(SCALAR_STEPS * outputs.steps);
+            let found = (Self { max_steps, ..inputs }, source.is_positive);
+            if own.extremes || DIVISIONS.iter().all(|op| !outputs.undefined_in.contains(op.name())) {
+                return Ok(found);
+            }
+            fallback.get_or_insert(found);
         }
-        Ok((generate(module, entry, source)?, false))
+        fallback.map_or_else(|| Ok((generate(module, entry, own)?, false)), Ok)
     }
 }
 
@@ -133,13 +141,14 @@ struct Source {
     seed: u64,
     state: u64,
     extremes: bool,
+    is_positive: bool,
     zeros: u64,
     has_addresses: bool,
 }
 
 impl Source {
     fn new(seed: u64, extremes: bool) -> Self {
-        Self { seed, state: seed, extremes, zeros: 0, has_addresses: false }
+        Self { seed, state: seed, extremes, is_positive: false, zeros: 0, has_addresses: false }
     }
 
     fn bits(&mut self) -> u64 {
@@ -162,7 +171,8 @@ impl Source {
     }
 
     fn lane(&mut self, scalar: Scalar) -> u64 {
-        let ((low, high), (least, most)) = RANGES[(self.seed % RANGES.len() as u64) as usize];
+        let ((low, high), (least, most)) =
+            RANGES[if self.is_positive { 0 } else { (self.seed % RANGES.len() as u64) as usize }];
         let (sign, roll, bits) = (scalar.sign_bit(), self.bits() % 8, self.bits());
         let lane = match scalar.class {
             Class::Bool => bits,
