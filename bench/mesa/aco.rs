@@ -57,9 +57,10 @@ fn describe(path: &Path, module: &Module, wave: WaveSize) -> Result<Vec<Descript
     }));
     let whole =
         |&need| if matches!(need, Argument::Position(0 | 1)) { Argument::PixelPosition } else { need };
-    let other: BTreeSet<_> = needs.iter().map(whole).collect();
-    let choices = [Some(needs.clone()), (other != needs).then_some(other)].into_iter().flatten();
-    choices
+    // Mesa may also find the only read of the workgroup count dead, from the range of the local id.
+    let uncounted = needs.iter().copied().filter(|&need| need != Argument::NumWorkgroups).collect();
+    BTreeSet::from([needs.iter().map(whole).collect(), uncounted, needs])
+        .into_iter()
         .map(|needs| Ok(Description::new(wave, interface.clone(), Arguments::new(stage, needs)?)))
         .collect()
 }

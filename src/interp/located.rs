@@ -26,6 +26,9 @@ impl Machine<'_> {
             if located.transfer == Transfer::Address {
                 return Ok(Words::from_slice(&pointer_to(offset).to_words()));
             } else if unit == 0 {
+                // An index is then far out of range, and hardware need not wrap the sum back into the buffer.
+                let is_negative = machine.scalar(call.arg(1)?, lane) >> 31 != 0;
+                machine.concrete.undefined |= is_negative && !located.may_wrap;
                 let Some(stored) = stored else { return machine.load(pointer_to(offset), ty) };
                 return machine.store(pointer_to(offset), ty, &[stored], lane).map(|()| Words::new());
             }

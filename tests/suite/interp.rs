@@ -464,3 +464,34 @@ fn the_command_names_the_file_and_the_fault() {
     assert_eq!(command(&two, "a.ir"), (Some(1), String::new(), choose.to_owned()));
     assert_eq!(command(&two, "a.ir --entry main:Fragment").0, Some(0));
 }
+
+#[test]
+fn inputs_are_calmed_until_the_shader_finishes_without_dividing_by_zero() {
+    let calmed = |body: &str, seed| {
+        let source = format!(
+            "layout(local_size_x = 64) in; layout(binding = 0) buffer B {{ uint n[64]; }}; void main() {{ {body} }}"
+        );
+        let module = glsl("comp", &source);
+        let (inputs, are_calmer) = Inputs::finishing(&module, 0, seed, false).unwrap();
+        assert!(!interp::run(&module, 0, &inputs).unwrap().undefined);
+        assert_eq!(inputs != Inputs::tame(&module, 0, seed).unwrap(), are_calmer);
+        are_calmer
+    };
+    let divides = "for (int k = 1; k < 64; k++) n[0] += 9u / n[k];";
+    assert_eq!([0, 1].map(|seed| calmed(divides, seed)), [false, true]);
+    assert!(calmed("uint k = 0u; while (n[k & 63u] != 0u) k += 1u; n[0] = k & 0u;", 0));
+}
+
+#[test]
+fn a_quotient_that_a_reciprocal_leaves_just_short_is_excused() {
+    let shader = |value: &str| text(&format!("input x: f32\noutput o: f32\nstore @o {value}"));
+    let (original, by_reciprocal) = (shader("(fmod *x 41.0)"), shader("(fadd *x 0.0)"));
+    let verdict = |x: f32| {
+        let inputs = serde_json::from_value(
+            json!({"invocations": 4, "stage": {"location 0": [{"f32": [x, x, x, x]}]}}),
+        );
+        interp::check(&original, &by_reciprocal, 0, &inputs.unwrap(), Tolerance::VULKAN).unwrap()
+    };
+    assert!(verdict(41.0).difference.is_none() && verdict(41.0).excused == 4);
+    assert!(verdict(50.0).difference.is_some());
+}

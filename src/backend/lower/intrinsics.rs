@@ -339,7 +339,10 @@ impl Lowerer<'_> {
                 (0..32).step_by(bits.into()).map(field).collect()
             }
             Ldexp => {
-                let exponents = self.lanes(frame, inst.args[1])?;
+                let Tensor { shape, lanes: exponents } = self.tensor(frame, inst.args[1])?;
+                if shape != first.shape.with(Scalar::I32) {
+                    return Err(unsupported());
+                }
                 x.iter().zip(exponents).map(|(&value, exponent)| self.scale_by(value, exponent.low)).collect()
             }
             Modf | ModfStruct | Frexp | FrexpStruct => {
