@@ -85,7 +85,7 @@ impl Groups {
             .map(|(a, b)| union(&self.segments[a], &self.segments[b]));
         if let Some(unions) = unions.collect::<Option<smallvec::SmallVec<[Segments; 2]>>>() {
             shared.zip(unions).for_each(|(unit, segments)| self.segments[unit] = segments);
-            narrow.tuple.units().for_each(|unit| self.segments[unit].clear());
+            narrow.tuple.units().for_each(|unit| self.segments[unit] = Segments::new());
             self.within[inner] = (outer as u32, offset);
         }
     }
