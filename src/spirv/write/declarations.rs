@@ -47,9 +47,10 @@ impl<'m> Writer<'m> {
             Type::Num(shape) => self.numeric_type(shape),
             Type::Def(def) => crate::deeper(|| self.defined_type(def)),
         };
+        // What a decoration names must be declared ahead of its target.
+        self.annotate(id, self.module.declarations.annotations(ty));
         self.open_types -= 1;
         self.declarations.push(opcode, &[id], &operands);
-        self.annotate(id, self.module.declarations.annotations(ty));
     }
 
     fn numeric_type(&mut self, shape: Shape) -> (spv::Op, Words) {
@@ -173,6 +174,7 @@ impl<'m> Writer<'m> {
                 None => crate::deeper(|| self.operand(operand, &mut words)),
             }
         }
+        self.annotate(id, &declared.annotations);
         if declared.raw.opcode == spv::Op::String {
             self.sources.push(spv::Op::String, &[id], &words);
         } else {
@@ -180,7 +182,6 @@ impl<'m> Writer<'m> {
             let section = if self.late.contains(global) { &mut self.code } else { &mut self.declarations };
             section.push(declared.raw.opcode, &[ty, id], &words);
         }
-        self.annotate(id, &declared.annotations);
         id
     }
 }

@@ -159,6 +159,23 @@ fn no_variable_gets_a_type_with_a_layout() {
 }
 
 #[test]
+fn what_a_decoration_names_is_declared_before_its_target() {
+    rewritten(&tools::assemble("1.5", &source("heap.spvasm")).unwrap());
+}
+
+#[test]
+fn the_library_can_be_shared_between_threads() {
+    fn shared<T: Send + Sync>(value: T) -> T {
+        value
+    }
+    let (optimizer, input) = (shared(Optimizer::new(Target::Gfx1030)), build("skin.vert", &[]));
+    let run = || shared(optimizer.run_spirv(&input)).unwrap();
+    let elsewhere = std::thread::scope(|scope| scope.spawn(run).join().unwrap());
+    assert!(elsewhere.to_spirv() == run().to_spirv());
+    assert!(shared(elsewhere.machine_code()).unwrap().bytes() == run().machine_code().unwrap().bytes());
+}
+
+#[test]
 fn a_big_endian_module_reads_the_same() {
     let little = build("flow.frag", &[]);
     let big: Vec<u8> = words(&little).iter().flat_map(|word| word.to_be_bytes()).collect();
