@@ -1,7 +1,7 @@
 //! Cuts a binary into instructions and checks them against the grammar, without copying.
 
 use super::debug_info::{self, Set};
-use super::{MAX_ID_BOUND, MAX_MODULE_BYTES, Refusal, malformed};
+use super::{MAX_ID_BOUND, MAX_INSTRUCTIONS, MAX_MODULE_BYTES, Refusal, malformed};
 use crate::Error;
 use crate::ir::spv;
 use rspirv::grammar::{self, LogicalOperand, OperandKind, OperandQuantifier};
@@ -70,7 +70,7 @@ fn operands_of(opcode: u32) -> Option<(spv::Op, &'static [LogicalOperand])> {
 
 /// The instructions after the header, and one more than the largest id that they define.
 pub fn instructions(words: &[u32]) -> Result<(Vec<Instruction<'_>>, usize), Refusal> {
-    let mut instructions = Vec::with_capacity(words.len() / 4);
+    let mut instructions = Vec::with_capacity((words.len() / 4).min(MAX_INSTRUCTIONS));
     let (mut defined, mut unknown) = (Vec::new(), None);
     let mut sets: hashbrown::HashMap<u32, Set> = hashbrown::HashMap::new();
     let mut at = HEADER_WORDS;
@@ -113,6 +113,11 @@ pub fn instructions(words: &[u32]) -> Result<(Vec<Instruction<'_>>, usize), Refu
         }
         let set = operands.first().filter(|_| debug_info::is_extended(opcode)).and_then(|set| sets.get(set));
         let set = set.copied().unwrap_or(Set::Semantic);
+        if instructions.len() == MAX_INSTRUCTIONS {
+            return Err(Refusal::Unsupported(format!(
+                "it has more than the limit of {MAX_INSTRUCTIONS} instructions"
+            )));
+        }
         instructions.push(Instruction { opcode, ty, id, operands, set, grammar });
     }
     if let Some(opcode) = unknown {

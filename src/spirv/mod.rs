@@ -11,8 +11,11 @@ use crate::Error;
 use crate::cfg::promote;
 use crate::ir::{Module, Verbatim};
 
-/// The largest binary that is read, in bytes: nearly two million instructions.
-pub const MAX_MODULE_BYTES: usize = 32 << 20;
+/// The largest binary that is read, in bytes.
+pub const MAX_MODULE_BYTES: usize = 64 << 20;
+
+/// A module of more instructions is left as it is, since optimising it could take over a gigabyte.
+const MAX_INSTRUCTIONS: usize = 1_400_000;
 
 /// The largest id bound that every consumer must accept.
 const MAX_ID_BOUND: u32 = 4_194_303;

@@ -36,8 +36,17 @@ fn the_size_of_a_module() {
     let folder = Folder::with_examples();
     folder.shell("truncate -s 8G in.spv", 0);
     for input in ["in.spv", "- </dev/zero"] {
-        assert_contains(&capped(&folder, input, 1).errors, "limit of 32 MiB");
+        assert_contains(&capped(&folder, input, 1).errors, "limit of 64 MiB");
     }
+}
+
+#[test]
+fn the_number_of_instructions() {
+    let folder = Folder::with_examples();
+    let padded = [folder.read("in.spv"), [0, 0, 1, 0].repeat(1_400_000)].concat(); // With `OpNop`.
+    folder.write("in.spv", &padded);
+    assert_contains(&capped(&folder, "in.spv", 0).errors, "limit of 1400000");
+    assert!(folder.read("out.spv") == padded);
 }
 
 #[test]
