@@ -1,8 +1,9 @@
 //! Gathers registers that copies join into groups, which are then placed as one.
 
-use super::liveness::{CHANGING, Liveness, Segments};
+use super::liveness::{CHANGING, Liveness, Segment, Segments};
 use super::{Action, Bank, Code, Tuple, Wish};
 use std::cmp::Reverse;
+use std::ops::Range;
 
 /// A register either leads a group or lies at an offset within a register of the same group.
 pub struct Groups {
@@ -12,21 +13,29 @@ pub struct Groups {
     pub segments: Vec<Segments>,
 }
 
-/// The union of two lists, unless they hold different values at some point.
-fn union(ours: &Segments, theirs: &Segments) -> Option<Segments> {
-    let mut all = Segments::with_capacity(ours.len() + theirs.len());
-    let (mut ours, mut theirs) = (ours.iter().peekable(), theirs.iter().peekable());
-    loop {
-        let is_ours =
-            ours.peek().is_some_and(|own| theirs.peek().is_none_or(|other| own.start <= other.start));
-        let Some(&next) = (if is_ours { ours.next() } else { theirs.next() }) else { return Some(all) };
-        match all.last_mut() {
-            Some(last) if last.end > next.start && (last.value != next.value || next.value == CHANGING) => {
-                return None;
-            }
-            Some(last) if last.end > next.start => last.end = last.end.max(next.end),
-            _ => all.push(next),
+/// The segments of a list that overlap another.
+fn overlapping(list: &[Segment], other: &Segment) -> Range<usize> {
+    list.partition_point(|own| own.end <= other.start)..list.partition_point(|own| own.start < other.end)
+}
+
+/// Whether two lists hold different values at some point.
+fn interfere(ours: &[Segment], theirs: &[Segment]) -> bool {
+    let (short, long) = if ours.len() < theirs.len() { (ours, theirs) } else { (theirs, ours) };
+    let differs = |own: &Segment, other: &Segment| own.value != other.value || own.value == CHANGING;
+    short.iter().any(|own| long[overlapping(long, own)].iter().any(|other| differs(own, other)))
+}
+
+/// Adds a list to one that it does not interfere with. Only the shorter is walked.
+fn absorb(ours: &mut Segments, mut theirs: Segments) {
+    if ours.len() < theirs.len() {
+        std::mem::swap(ours, &mut theirs);
+    }
+    for mut segment in theirs {
+        let shared = overlapping(ours, &segment);
+        for other in ours.drain(shared.clone()) {
+            (segment.start, segment.end) = (segment.start.min(other.start), segment.end.max(other.end));
         }
+        ours.insert(shared.start, segment);
     }
 }
 
@@ -78,14 +87,12 @@ impl Groups {
         if outer == inner || !fits || is_apart || matches!(narrow.wish, Wish::Pinned(_)) {
             return;
         }
-        let shared = wide.tuple.part(offset, narrow.tuple.count).units();
-        let unions = shared
-            .clone()
-            .zip(narrow.tuple.units())
-            .map(|(a, b)| union(&self.segments[a], &self.segments[b]));
-        if let Some(unions) = unions.collect::<Option<smallvec::SmallVec<[Segments; 2]>>>() {
-            shared.zip(unions).for_each(|(unit, segments)| self.segments[unit] = segments);
-            narrow.tuple.units().for_each(|unit| self.segments[unit] = Segments::new());
+        let pairs = wide.tuple.part(offset, narrow.tuple.count).units().zip(narrow.tuple.units());
+        if pairs.clone().all(|(ours, theirs)| !interfere(&self.segments[ours], &self.segments[theirs])) {
+            for (ours, theirs) in pairs {
+                let theirs = std::mem::take(&mut self.segments[theirs]);
+                absorb(&mut self.segments[ours], theirs);
+            }
             self.within[inner] = (outer as u32, offset);
         }
     }

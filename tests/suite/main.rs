@@ -4,6 +4,7 @@ mod amd;
 mod cases;
 mod cli;
 mod generator;
+mod i965;
 mod interp;
 mod position;
 mod spirv;

@@ -2,17 +2,17 @@
 
 use super::{Lane, Lowerer};
 use crate::backend::vectorise::Access;
-use crate::ir::{Flags, Op, Scalar, Value, spv};
+use crate::ir::{Op, Scalar, Value, spv};
 
 impl Lowerer<'_> {
-    /// The load at a constant offset that gives a value.
-    fn settled_load(&self, lane: &Lane) -> Option<Access> {
+    /// The load that gives a scalar.
+    fn load_of(&self, lane: &Lane) -> Option<Access> {
         Access::of(self.builder.function, self.builder.declarations, lane.low)
     }
 
     /// Whether some lanes are loaded from one aligned run of four words, if they are all loaded.
     fn lie_together(&self, lanes: &[Lane]) -> Option<bool> {
-        let row = |lane: &Lane| self.settled_load(lane).map(|own| (own.root, own.varying, own.offset / 16));
+        let row = |lane: &Lane| self.load_of(lane).map(|own| (own.root, own.varying, own.offset / 16));
         let first = row(&lanes[0])?;
         lanes.iter().try_fold(true, |all, lane| Some(all && row(lane)? == first))
     }
@@ -34,19 +34,16 @@ impl Lowerer<'_> {
             return sum;
         }
         // An instruction with three sources cannot read a uniform vector in place.
-        let is_uniform = matrix.first().and_then(|lane| self.settled_load(lane)).is_some_and(|load| {
+        let is_uniform = matrix.first().and_then(|lane| self.load_of(lane)).is_some_and(|load| {
             load.varying.is_none() && load.located.is_read_only && load.storage != spv::StorageClass::Input
         });
-        let flags = self.flags;
-        if is_uniform && !flags.contains(Flags::GUARDED) {
-            self.flags = Flags::FAST_MATH | (self.env.mode(32).permissions(flags) - Flags::CONTRACT);
-        }
-        let mut sum = self.op(Op::FMul, &[a[0].low, b[0].low]);
-        for (a, b) in a.iter().zip(b).skip(1) {
-            let product = self.op(Op::FMul, &[a.low, b.low]);
-            sum = self.op(Op::FAdd, &[sum, product]);
-        }
-        self.flags = flags;
-        sum
+        let sum = |this: &mut Self| {
+            let first = this.op(Op::FMul, &[a[0].low, b[0].low]);
+            a.iter().zip(b).skip(1).fold(first, |sum, (a, b)| {
+                let product = this.op(Op::FMul, &[a.low, b.low]);
+                this.op(Op::FAdd, &[sum, product])
+            })
+        };
+        if is_uniform { self.unfused(32, sum) } else { sum(self) }
     }
 }

@@ -32,7 +32,12 @@ impl Lowerer<'_> {
                 let bits = self.typed(Bitcast, Scalar::int(16), x);
                 self.typed(UConvert, Scalar::I32, &[bits])
             }
-            _ if from == F16 && op != FConvert && !self.hardware.has_half_floats => self.widened(op, to, x),
+            _ if from == F16 && op != FConvert && !(self.hardware.has_on_halves)(op) => {
+                self.widened(op, to, x)
+            }
+            FMul if from == F16 && !(self.hardware.has_on_halves)(Fma) => {
+                self.unfused(16, |this| this.op(op, x))
+            }
             IsNan => self.unrelaxed(|this| this.test(FUNe, x[0], x[0])),
             IsInf => self.unrelaxed(|this| {
                 let (size, infinity) = (this.op(FAbs, x), this.bits(from, from.nearest(f64::INFINITY)));
@@ -60,6 +65,16 @@ impl Lowerer<'_> {
     /// Builds operations that no relaxed rule may touch.
     pub(super) fn unrelaxed<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
         let flags = std::mem::replace(&mut self.flags, Flags::FAST_MATH);
+        let result = build(self);
+        self.flags = flags;
+        result
+    }
+
+    /// Builds operations on floats of this width that no rule may fuse.
+    pub(super) fn unfused<T>(&mut self, bits: u8, build: impl FnOnce(&mut Self) -> T) -> T {
+        let rest = self.env.mode(bits).permissions(self.flags) - Flags::CONTRACT;
+        let (kept, flags) = (self.flags & Flags::GUARDED, self.flags);
+        self.flags = Flags::FAST_MATH | kept | rest;
         let result = build(self);
         self.flags = flags;
         result

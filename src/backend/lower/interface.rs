@@ -39,6 +39,7 @@ impl Lowerer<'_> {
                 mask @ (SubgroupEqMask | SubgroupGeMask | SubgroupGtMask | SubgroupLeMask | SubgroupLtMask),
             ) => self.lane_mask(mask, word as u32),
             Some(DeviceIndex) => self.int(0),
+            Some(ViewIndex) if !self.hardware.has_views => self.int(0),
             Some(HelperInvocation) => self.intrinsic(spv::Op::IsHelperInvocationEXT, Type::BOOL, &[], &[]),
             _ => return Ok(self.read_input(id, word as u32, scalar)),
         }))

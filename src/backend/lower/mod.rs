@@ -45,8 +45,10 @@ pub struct Hardware {
     /// Which optional operations it has: the machine's own, `sin` (with `cos`), `pow`, `fract`, `mix`, `dot`, and
     /// `udiv` (with the other divisions).
     pub has: fn(Op) -> bool,
-    /// It computes with 16-bit floats, besides converting them.
-    pub has_half_floats: bool,
+    /// Which operations it has on 16-bit floats, besides conversions. Others are done at 32 bits.
+    pub has_on_halves: fn(Op) -> bool,
+    /// It is told which view it draws, which is otherwise view 0.
+    pub has_views: bool,
     /// An invocation is given its place in the workgroup, and not only its subgroup's number and its own in that.
     pub has_local_ids: bool,
     /// The sampler rounds the layer of an array itself.

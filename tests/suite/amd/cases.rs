@@ -1,10 +1,8 @@
 //! The cases of `tests/data/gfx1030/cases.txt`: what each id does to the emitted code, and when it holds back.
 
-use crate::support::{read, tools};
-use shaderegg::amd::emulator::Shader;
+use crate::support::{emitted, read, tools};
 use shaderegg::amd::isa::WaveSize;
-use shaderegg::interp::{Inputs, Tolerance};
-use shaderegg::{CompileOptions, MachineCode, Module, Optimizer, Target};
+use shaderegg::{CompileOptions, MachineCode, Module, Target};
 
 const PRELUDE: &str = include_str!("../../data/gfx1030/prelude.comp");
 const CASES: &str = include_str!("../../data/gfx1030/cases.txt");
@@ -23,67 +21,19 @@ fn compile(module: &Module, wave: WaveSize, disabled: &[&str]) -> Result<Machine
 }
 
 fn compile_with(module: &Module, options: &CompileOptions, disabled: &[&str]) -> Result<MachineCode, String> {
-    let attempt = || -> Result<_, Box<dyn std::error::Error>> {
-        let optimizer =
-            disabled.iter().try_fold(Optimizer::new(Target::Gfx1030), |own, name| own.disable(name))?;
-        let code = optimizer.compile(module.clone(), options)?;
-        for seed in 0..2 {
-            for (judge, tolerance) in [(code.lowered(), Tolerance::Exact), (module, Tolerance::VULKAN)] {
-                let shader =
-                    Shader { code: code.words(), description: code.description(), module: judge, entry: 0 };
-                let inputs = shader.adapt(Inputs::tame(module, 0, seed)?);
-                if let Some(difference) = shader.compare(&inputs, tolerance)?.verdict.difference {
-                    return Err(format!("{difference}, within {tolerance:?}\n{}", code.assembly()).into());
-                }
-            }
-        }
-        Ok(code)
-    };
-    attempt().map_err(|error| error.to_string())
-}
-
-/// The first expectation that the code does not meet.
-fn unmet<'e>(code: &MachineCode, expectations: &[&'e str]) -> Option<&'e str> {
-    let assembly = code.assembly();
-    let mut rest = &assembly[..];
-    expectations.iter().copied().find(|line| match line.split_at(2) {
-        ("+ ", text) => rest.split_once(text).map(|(_, after)| rest = after).is_none(),
-        ("- ", text) => assembly.contains(text),
-        ("< ", count) => code.stats().vgprs >= count.parse().unwrap(),
-        ("> ", count) => code.stats().vgprs <= count.parse().unwrap(),
-        ("@ ", _) => false,
-        _ => *line != "! rule",
-    })
-}
-
-fn check(case: &str) -> Result<(), String> {
-    let lines: Vec<&str> = case.lines().filter(|line| !line.is_empty()).collect();
-    let (id, module, expectations) = (lines[0].split(':').next().unwrap(), shader(lines[1])?, &lines[2..]);
-    for wave in [WaveSize::Wave64, WaveSize::Wave32] {
-        let vector_registers = expectations.iter().find_map(|line| line.strip_prefix("@ ")?.parse().ok());
-        let options =
-            CompileOptions { wave, vector_registers, check_allocation: true, ..CompileOptions::default() };
-        for disabled in [&[][..], &["peephole"]] {
-            let code = compile_with(&module, &options, disabled)?;
-            if let Some(line) = unmet(&code, expectations) {
-                return Err(format!("`{line}` fails in {wave:?} without {disabled:?}\n{}", code.assembly()));
-            }
-        }
-        if expectations.contains(&"! rule")
-            && unmet(&compile(&module, wave, &["peephole", id])?, expectations).is_none()
-        {
-            return Err(format!("it passes without the rule in {wave:?}"));
-        }
-    }
-    Ok(())
+    emitted::compile(module, Target::Gfx1030, options, disabled)
 }
 
 #[test]
 fn each_id_fires_and_holds_back() {
-    let cases = CASES.split("\n== ").skip(1);
-    let failure = |case: &str| Some(format!("{}: {}", case.lines().next()?, check(case).err()?));
-    let failures: Vec<String> = cases.filter_map(failure).collect();
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    emitted::check_all(&emitted::cases(CASES), |_, case| {
+        let module = shader(case.body)?;
+        [WaveSize::Wave64, WaveSize::Wave32].into_iter().try_for_each(|wave| {
+            let options = CompileOptions { wave, ..CompileOptions::default() };
+            case.check(&module, Target::Gfx1030, options, str::to_owned)
+                .map_err(|fault| format!("in {wave:?}, {fault}"))
+        })
+    });
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod emitted;
 pub mod tools;
 
 use shaderegg::interp::{self, Inputs, Tolerance};

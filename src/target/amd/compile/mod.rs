@@ -70,7 +70,8 @@ fn select(
         subgroup_size: wave.lanes(),
         register_array_limit: REGISTER_ARRAY_LIMIT,
         has: Op::is_machine,
-        has_half_floats: true,
+        has_on_halves: |_| true,
+        has_views: true,
         has_local_ids: true,
         rounds_layers: false,
     };

@@ -117,6 +117,8 @@ impl Emitter<'_> {
             Op::ClampResult if self.saturate(value, x[0]) => return Ok(()),
             Op::Select => self.select(value, x),
             _ if self.bits_of(value) == 1 => self.boolean(value, op, x),
+            Op::FConvert => self.convert_half(value, x[0]),
+            _ if self.is_half(value) => self.half_arithmetic(op, x)?,
             Op::FSub | Op::ISub => {
                 let ty = self.type_of(value);
                 let terms = [self.typed(x[0], ty, true), self.typed(x[1], ty, true)];
@@ -162,7 +164,6 @@ impl Emitter<'_> {
                 let source = self.typed(x[0], if op == Op::SToF { D } else { UD }, false);
                 self.alu(Mov, F, count, &[source])
             }
-            Op::FConvert => self.convert_half(value, x[0]),
             Op::UConvert | Op::SConvert => {
                 let (whole, bits) = (self.plain(x[0]), self.bits_of(value).min(self.bits_of(x[0])));
                 let operands = [constant(bits.into()), constant(0), whole];
@@ -234,7 +235,7 @@ impl Emitter<'_> {
             return false;
         };
         let producer = &mut self.machine_at(site).instruction;
-        let can = producer.opcode.takes_saturate() && producer.dst.ty == F && !producer.writes_flag();
+        let can = producer.opcode.takes_saturate() && producer.dst.ty.is_float() && !producer.writes_flag();
         if can {
             producer.options |= Options::SATURATE;
             (self.places[value], self.producers[value]) = (self.places[unclamped], Some(site));
@@ -370,29 +371,5 @@ impl Emitter<'_> {
             count,
             &if kept.source.is_immediate() { [inverted, kept] } else { [kept, inverted] },
         )
-    }
-
-    /// A conversion between 32-bit floats and 16-bit ones, which lie in the low half of a word.
-    fn convert_half(&mut self, value: Value, from: Value) -> Operand {
-        let (count, widens, mut source) = (self.lanes(value), self.bits_of(value) == 32, self.operand(from));
-        let (opcode, half) = match (self.generation, widens) {
-            (Generation::Broadwell, _) => (Mov, Type::HF),
-            (_, true) => (F16To32, if self.is_vec4() { UD } else { W }),
-            _ => (F32To16, if self.is_vec4() { UD } else { W }),
-        };
-        if let Some(bits) = source.bits() {
-            source = self.pooled(bits, source.source.ty);
-        }
-        let tuple = self.register(count);
-        let to = match widens {
-            true => {
-                source = source.part(half, 0);
-                self.write(tuple, F)
-            }
-            false => self.write(tuple, half).with_stride(4 / half.size() as u8),
-        };
-        self.halves().for_each(|half| _ = self.emit_half(half, opcode, to, &[source]));
-        let result = self.read(tuple, self.type_of(value));
-        if widens || self.is_vec4() { result } else { result.part(UW, 0) }
     }
 }

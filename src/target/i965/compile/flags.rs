@@ -132,7 +132,9 @@ impl Emitter<'_> {
     }
 
     fn compare(&mut self, condition: Condition, ty: Type, x: &[Value]) -> Probe {
-        let mut operands = [x[0], x[1]].map(|side| self.typed(side, ty, false));
+        let ty = if self.is_half(x[0]) { Type::HF } else { ty };
+        let mut operands = [x[0], x[1]]
+            .map(|side| if ty == Type::HF { self.half(side) } else { self.typed(side, ty, false) });
         self.legalise(Opcode::Cmp, &mut operands, self.lanes(x[0]));
         Probe { opcode: Opcode::Cmp, condition, ty, operands }
     }
@@ -250,9 +252,9 @@ impl Emitter<'_> {
             }
             Some((op @ (Op::FNe | Op::FUEq), x)) => {
                 let (mut probe, flag) = (self.compare(Condition::Less, F, x), self.take_flag());
-                self.set_flag(&probe, flag, Target::null(F));
+                self.set_flag(&probe, flag, Target::null(probe.ty));
                 probe.condition = Condition::Greater;
-                self.set_flag(&probe, flag, Target::null(F));
+                self.set_flag(&probe, flag, Target::null(probe.ty));
                 self.predicate(Test { flag, inverse: true });
                 return Test { flag, inverse: op == Op::FUEq };
             }
@@ -331,7 +333,9 @@ impl Emitter<'_> {
             Op::Not => Opcode::Not,
             Op::AndNot | Op::OrNot | Op::Xnor => return self.with_complement(op, count, x),
             Op::Select => return self.select(value, x),
-            _ if let Some((condition, ty, false)) = comparison(op) => {
+            _ if let Some((condition, ty, false)) = comparison(op)
+                && !self.is_half(x[0]) =>
+            {
                 let probe = self.compare(condition, ty, x);
                 return self.comparing(value, condition, ty, probe.operands);
             }

@@ -177,7 +177,7 @@ impl Emitter<'_> {
             }
         }
         if bits.is_some() || added.is_some() {
-            request.header = Header::Thread(Some(bits.unwrap_or(0)), added);
+            request.header = Header::Thread(bits.unwrap_or(0), added);
         }
         request.message = Message::Sample { kind, sampler: (sampler % SAMPLERS) as u8, simd: self.simd() };
         request.reads_memory = self.image_type(image)?.storage;

@@ -126,7 +126,7 @@ impl Emitter<'_> {
         match access.storage {
             StorageClass::Workgroup => {}
             _ if is_scratch(access) => {
-                (request.surface, request.header) = (Send::STATELESS, Header::Thread(None, None))
+                (request.surface, request.header) = (Send::STATELESS, Header::Thread(0, None))
             }
             StorageClass::Private => request.surface = self.bindings.surface(Surface::ConstantData, 1)?,
             StorageClass::PushConstant => {

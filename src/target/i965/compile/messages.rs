@@ -18,7 +18,7 @@ const MAX_SAMPLER_LENGTH: usize = 11;
 pub enum Header {
     None,
     /// A copy of `g0`, with a new third word and so much added to the fourth.
-    Thread(Option<u32>, Option<Operand>),
+    Thread(u32, Option<Operand>),
     /// One that lets every channel through.
     Open,
 }
@@ -138,9 +138,7 @@ impl Emitter<'_> {
             Header::Open => _ = self.emit_unmasked(Opcode::Mov, 8, to, &[Operand::constant(UD, 0xffff)]),
             Header::Thread(third, added) => {
                 self.copy_given(to, 0, 1);
-                third
-                    .into_iter()
-                    .for_each(|bits| self.set_word(to, 2, Opcode::Mov, Operand::constant(UD, bits)));
+                self.set_word(to, 2, Opcode::Mov, Operand::constant(UD, third));
                 added.into_iter().for_each(|added| self.set_word(to, 3, Opcode::Add, added));
             }
         }

@@ -10,6 +10,7 @@ mod control;
 mod emit;
 mod finish;
 mod flags;
+mod halves;
 mod images;
 mod memory;
 mod messages;
@@ -27,13 +28,13 @@ use super::abi::{Description, Dispatch, MAX_THREADS, Payload};
 use super::isa::{self, Generation, REGISTER_BYTES, REGISTERS};
 use crate::backend::lower::{self, Hardware};
 use crate::backend::shader::has_mode;
-use crate::backend::{Result, Spread, pressure, schedule, select};
-use crate::cfg::dead_code;
+use crate::backend::{Divergence, Result, Spread, pressure, schedule, select};
+use crate::cfg::dead_code::{self, LiveLanes};
 use crate::context::Context;
 use crate::egraph::Engine;
 use crate::interp::layout::Layout;
 use crate::ir::spv::{self, ExecutionMode, ExecutionModel};
-use crate::ir::{FloatEnv, Function, Module, Op, Operand, Raw};
+use crate::ir::{self, Declarations, FloatEnv, Function, Kind, Module, Op, Operand, Raw, Stmt};
 use crate::regalloc::{self, Action, Allocation, Bank, File, Inst, Wish};
 use crate::stats::Applied;
 use crate::target::CostModel;
@@ -52,6 +53,9 @@ const REGISTER_ARRAY_LIMIT: usize = 24;
 const BUDGETS: [Budget; 2] =
     [Budget { pushed: 64, life: 256, hoists: true }, Budget { pushed: 6, life: 40, hoists: false }];
 
+fn knob(n: &str, d: usize) -> usize {
+    std::env::var(n).map_or(d, |v| v.parse().unwrap())
+}
 /// What compiling gives.
 pub struct Compiled {
     pub program: Program,
@@ -99,6 +103,23 @@ fn float_mode(module: &Module, generation: Generation) -> Result<u32> {
     }
 }
 
+/// An output is no instruction that a modifier could go on, so it takes a move unless a rule does away with that.
+fn mark_moves(function: &mut Function, _: &mut Declarations, _: &Divergence, lanes: &mut LiveLanes) {
+    let mut stmts = Vec::with_capacity(function.body.stmts.len());
+    for stmt in std::mem::take(&mut function.body.stmts) {
+        if let Stmt::Inst(store) = stmt
+            && let (Kind::Store, &[_, stored]) = (function[store].kind, &function[store].args[..])
+            && matches!(function[stored].kind, Kind::Pure(Op::FNeg | Op::FAbs))
+        {
+            let moved = function.add(ir::Inst::new(Kind::Pure(Op::Moved), function[stored].ty, &[stored]));
+            (function[store].args[1], lanes[moved]) = (moved, 1);
+            stmts.push(Stmt::Inst(moved));
+        }
+        stmts.push(stmt);
+    }
+    function.body.stmts = stmts;
+}
+
 /// Lowers the entry point and applies the selection rules.
 fn select(
     module: &Module,
@@ -110,9 +131,10 @@ fn select(
     let is_vec4 = dispatch == Dispatch::Vec4;
     let hardware = Hardware {
         subgroup_size: dispatch.channels(),
-        register_array_limit: REGISTER_ARRAY_LIMIT,
+        register_array_limit: knob("ARR", REGISTER_ARRAY_LIMIT),
         has: if is_vec4 { alu::is_selectable } else { |op| op != Op::Dot && alu::is_selectable(op) },
-        has_half_floats: false,
+        has_on_halves: if generation == Generation::Haswell { |_| false } else { halves::is_native },
+        has_views: false,
         has_local_ids: false,
         rounds_layers: true,
     };
@@ -127,7 +149,7 @@ fn select(
         work(&mut functions[entry_points[0].function], context, &mut Engine { rules, target, model });
     };
     rewrite(&mut lowered, &|function, context, engine| {
-        select::run(function, context, engine, |_, _, _, _| Spread::Divergent, |_, _, _, _| {});
+        select::run(function, context, engine, |_, _, _, _| Spread::Divergent, mark_moves);
         pressure::run(function);
     });
     if is_vec4 {
@@ -212,7 +234,12 @@ pub fn run(
     };
     let mut space =
         SpillSpace { header: 0, first: frames.scratch_bytes.saturating_mul(dispatch.invocations()) / 32 };
-    let mut budgets = BUDGETS.into_iter().peekable();
+    let mut budgets = [
+        Budget { pushed: knob("P0", 64), life: knob("L0", 256) as u32, ..BUDGETS[0] },
+        Budget { pushed: knob("P1", 6), life: knob("L1", 40) as u32, hoists: knob("H1", 0) == 1 },
+    ]
+    .into_iter()
+    .peekable();
     let (emitter, file, allocation, before) = loop {
         let budget = budgets.next().expect("the last one ends this");
         let ((mut emitter, file), mut allocation) =

@@ -70,8 +70,9 @@ impl Operand {
         self.source.negate || self.source.abs
     }
 
+    /// Whether it is an integer of less than 32 bits.
     pub fn is_narrow(self) -> bool {
-        self.source.ty.size() < 4
+        self.source.ty.size() < 4 && self.source.ty != Type::HF
     }
 
     /// Whether all invocations read the same registers.
@@ -128,6 +129,7 @@ impl Operand {
         let bits = match ty {
             Type::VF => on_floats(bits, 0x8080_8080),
             Type::F => on_floats(bits, 1 << 31),
+            Type::HF => on_floats(bits, 1 << 15),
             _ => on_integers(bits as i32) as u32,
         };
         Some(Self::constant(ty, bits))

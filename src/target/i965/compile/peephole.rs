@@ -1,8 +1,8 @@
-//! The pass after allocation: drops moves that do nothing, and puts predicates in the place of short branches.
+//! The pass after allocation: drops moves that do nothing, joins others, and puts predicates in the place of short branches.
 
 use crate::stats::Applied;
 use crate::target::i965::isa::{
-    Control, Instruction, Message, Opcode, Options, Place, Predicate, Region, Type,
+    Control, Instruction, Message, Opcode, Options, Place, Predicate, Region, Source, Swizzle, Type,
 };
 
 /// A branch becomes predicates if its arms have at most so many instructions together.
@@ -18,6 +18,22 @@ fn does_nothing(own: &Instruction) -> bool {
         && matches!(source.region, Region::PACKED | Region::VEC4)
         && (0..4).all(|channel| dst.mask >> channel & 1 == 0 || source.swizzle.get(channel) == channel)
         && !(source.negate || source.abs || own.has(Options::SATURATE) || own.condition.is_some())
+}
+
+/// One move that does the work of two, which fill different channels of a register from another.
+fn joined(first: &Instruction, second: &Instruction) -> Option<Instruction> {
+    let (earlier, later) = (first.sources[0], second.sources[0]);
+    let is_new = |channel: u8| second.dst.mask >> channel & 1 == 1;
+    let swizzle =
+        Swizzle::new([0, 1, 2, 3].map(|at| if is_new(at) { later } else { earlier }.swizzle.get(at)));
+    let like = |own: &Instruction| {
+        let (mut own, source) = (*own, Source { swizzle, ..own.sources[0] });
+        (own.dst.mask, own.sources[0]) = (first.dst.mask | second.dst.mask, source);
+        own
+    };
+    let is_apart = matches!((earlier.place, first.dst.place), (Place::General(from), Place::General(to)) if from / 32 != to / 32);
+    let applies = first.opcode == Opcode::Mov && first.has(Options::ALIGN16) && first.condition.is_none();
+    (applies && is_apart && like(first) == like(second)).then(|| like(first))
 }
 
 /// Whether an instruction does the same under a predicate as in a branch.
@@ -66,6 +82,11 @@ pub fn run(program: Vec<Instruction>, applied: &mut Applied) -> Vec<Instruction>
             Opcode::Mov if does_nothing(&own) => {
                 applied.count("nop-move");
                 continue;
+            }
+            Opcode::Mov if let Some(both) = kept.last().and_then(|last| joined(last, &own)) => {
+                applied.count("peephole");
+                kept.pop();
+                own = both;
             }
             Opcode::EndIf if predicate_arms(&mut kept) => {
                 applied.count("peephole");

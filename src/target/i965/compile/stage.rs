@@ -23,6 +23,7 @@ use crate::target::i965::isa::{
 const WORTH_SKIPPING: u32 = 24;
 /// The byte of `g1` that has the pixels that are no helpers.
 const PIXEL_MASK: u16 = 60;
+const KEEP_HALF_DENORMALS: u32 = 1 << 10;
 
 impl Emitter<'_> {
     /// A word that each lane starts with.
@@ -85,7 +86,6 @@ impl Emitter<'_> {
             BaseVertex => self.argument(Argument::BaseVertex, D),
             BaseInstance => self.argument(Argument::BaseInstance, D),
             DrawIndex => self.argument(Argument::DrawIndex, D),
-            ViewIndex => Operand::constant(D, 0),
             WorkgroupId => self.given_word([4, 24, 28][component as usize], D),
             SubgroupId if self.survey.interface.stage == Stage::Compute => {
                 self.given_word(self.argument_byte(Argument::SubgroupId), D)
@@ -146,7 +146,8 @@ impl Emitter<'_> {
     }
 
     /// `mode` is what to set in the control register.
-    pub fn begin_stage(&mut self, mode: u32) -> Result<()> {
+    pub fn begin_stage(&mut self, mut mode: u32) -> Result<()> {
+        mode |= if self.survey.computes_halves { KEEP_HALF_DENORMALS } else { 0 };
         if mode != 0 {
             let (to, old) = (
                 Target::special(Place::Control(0), UD),

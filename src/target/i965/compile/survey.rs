@@ -9,7 +9,7 @@ use crate::cfg::walk;
 use crate::interp::layout::Layout;
 use crate::interp::{Binding, Slot};
 use crate::ir::spv::{self, BuiltIn, Decoration, StorageClass};
-use crate::ir::{Effect, GlobalId, Kind, Module, Op, Stmt, Transfer, Value};
+use crate::ir::{Effect, GlobalId, Kind, Module, Op, Scalar, Stmt, Transfer, Value};
 use crate::target::i965::abi::{
     Argument, Dispatch, Element, Interface, Interpolation, Item, Port, Sampling, Stage, Surface, Varying,
 };
@@ -52,6 +52,8 @@ pub struct Survey<'a> {
     /// The images that may have been written when each read of them runs.
     pub rereads: EntitySet<Value>,
     pub demotes: bool,
+    /// Whether there is arithmetic on 16-bit floats.
+    pub computes_halves: bool,
     /// Whether a flag must say which pixels are no helpers.
     pub tracks_pixels: bool,
     has_nonuniform_descriptors: bool,
@@ -104,6 +106,7 @@ impl<'a> Survey<'a> {
             outputs: Vec::new(),
             rereads: EntitySet::new(),
             demotes: false,
+            computes_halves: false,
             tracks_pixels: false,
             has_nonuniform_descriptors: module.capabilities.contains(&spv::Capability::ShaderNonUniform),
             length: length(&function.body),
@@ -175,6 +178,9 @@ impl<'a> Survey<'a> {
             self.demotes |= opcode == spv::Op::DemoteToHelperInvocation;
             self.tracks_pixels |= self.interface.stage == Stage::Fragment
                 && (effect >= Effect::Shared && !is_private || opcode == spv::Op::IsHelperInvocationEXT);
+        } else if let Kind::Pure(op) = inst.kind {
+            let is_half = self.function[inst.args[0]].ty == Scalar::float(16).times(1).into();
+            self.computes_halves |= is_half && !op.is_move() && op != Op::FConvert;
         } else if inst.kind == Kind::Store {
             let (slot, component) = self.output(inst.args[0])?;
             let is_word = self.function[inst.args[1]].ty.shape().is_some_and(|shape| shape.scalar.bits == 32);

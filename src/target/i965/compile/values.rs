@@ -111,6 +111,12 @@ impl<'a> Emitter<'a> {
             Op::PackedFor => self.operand(x[1]),
             Op::Bitcast if self.bits_of(value) < 32 => self.operand(x[0]),
             Op::Bitcast => self.plain(x[0]).typed(ty),
+            Op::NegSource | Op::AbsSource if self.bits_of(value) == 16 => {
+                self.derive(Derived::Value(value), |this| {
+                    let source = this.half(value);
+                    this.on_halves(Opcode::Mov, &mut [source])
+                })
+            }
             Op::AbsSource | Op::IAbs => self.plain(x[0]).absolute(),
             Op::NegSource | Op::INeg => {
                 let inner = self.operand(x[0]);

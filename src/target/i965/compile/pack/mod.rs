@@ -59,6 +59,8 @@ struct Packer<'p> {
     inputs: SecondaryMap<Value, SmallVec<[Value; 2]>>,
     /// Every instruction, in order.
     instructions: Vec<Value>,
+    /// The phis of each branch and loop.
+    joins: Vec<Vec<Value>>,
     /// The lanes that some reader wants in one register.
     requests: Vec<Lanes>,
     /// The size of each group when its operands were last asked for.
@@ -74,9 +76,9 @@ pub fn run(
 ) {
     let _span = tracing::info_span!("pack").entered();
     let mut body = std::mem::take(&mut function.body);
-    let (groups, inputs, instructions, requests, explored) = Default::default();
+    let (groups, inputs, instructions, joins, requests, explored) = Default::default();
     let mut packer =
-        Packer { function, declarations, rows, groups, inputs, instructions, requests, explored };
+        Packer { function, declarations, rows, groups, inputs, instructions, joins, requests, explored };
     packer.survey(&body, &[], [&[], &[]]);
     packer.pack_neighbours();
     let values = &packer.function.values;
@@ -86,6 +88,7 @@ pub fn run(
         .requests
         .extend(outputs.iter().map(|stores| stores.iter().map(|&own| values[own].args[1]).collect()));
     packer.serve_requests();
+    packer.pack_joins();
     packer.pack_neighbours();
     for value in std::mem::take(&mut packer.instructions).into_iter().rev() {
         packer.explore(value);
@@ -135,6 +138,7 @@ impl Packer<'_> {
     fn add_phis(&mut self, phis: &[Value]) {
         let region = self.groups.new_region();
         phis.iter().for_each(|&phi| self.groups.add(phi, region, []));
+        self.joins.push(phis.to_vec());
     }
 
     fn feed(&mut self, phis: &[Value], args: &[Value]) {
@@ -151,7 +155,9 @@ impl Packer<'_> {
         let first = inst.args.first().map_or(inst.ty, |&first| self.function[first].ty);
         let fits = match inst.kind {
             Kind::Pure(op) => {
-                op.is_lanewise() && !is_free(op) && !matches!(op, Op::UBfe | Op::SBfe | Op::Bfi)
+                (op.is_lanewise() || op == Op::Moved)
+                    && !is_free(op)
+                    && !matches!(op, Op::UBfe | Op::SBfe | Op::Bfi)
             }
             kind => kind == Kind::Phi,
         };
@@ -207,6 +213,30 @@ impl Packer<'_> {
             };
             if (0..self.operands(value).len()).all(is_regular) {
                 self.groups.merge(earlier, value);
+            }
+        }
+    }
+
+    /// Groups the phis that some edge gives different channels of one register.
+    fn pack_joins(&mut self) {
+        for phis in std::mem::take(&mut self.joins) {
+            for edge in 0..phis.first().map_or(0, |&first| self.inputs[first].len()) {
+                let mut open = HashMap::<_, Lanes>::new();
+                for &phi in &phis {
+                    let input = self.inputs[phi][edge];
+                    let (home, is_alone) = (self.home(input), self.groups.members(phi).len() == 1);
+                    if home.0 == Home::Constant || !is_alone || self.likeness(phi).is_none() {
+                        continue;
+                    }
+                    let lanes = open.entry((home, self.function[phi].ty)).or_default();
+                    if lanes.len() < 4 && lanes.iter().all(|&other| self.inputs[other][edge] != input) {
+                        lanes.push(phi);
+                    }
+                }
+                let mut together = Vec::from_iter(open.into_values().filter(|lanes| lanes.len() > 1));
+                together.sort_unstable();
+                self.requests.extend(together);
+                self.serve_requests();
             }
         }
     }

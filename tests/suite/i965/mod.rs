@@ -1,0 +1,3 @@
+//! The back end for Haswell and Broadwell.
+
+mod cases;
