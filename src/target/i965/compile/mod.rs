@@ -48,14 +48,14 @@ const SHARED_BYTES: u32 = 1 << 16;
 /// The registers' worth of scratch memory that a spill can reach.
 const SCRATCH_REACH: u32 = 1 << 12;
 /// A local array of up to so many scalars stays in registers.
-const REGISTER_ARRAY_LIMIT: usize = 24;
+const REGISTER_ARRAY_LIMIT: usize = 48;
 /// Each is tried in turn before anything is spilled.
-const BUDGETS: [Budget; 2] =
-    [Budget { pushed: 64, life: 256, hoists: true }, Budget { pushed: 6, life: 40, hoists: false }];
+const BUDGETS: [Budget; 3] = [
+    Budget { pushed: 64, life: 256, hoists: true },
+    Budget { pushed: 4, life: 100, hoists: true },
+    Budget { pushed: 2, life: 40, hoists: false },
+];
 
-fn knob(n: &str, d: usize) -> usize {
-    std::env::var(n).map_or(d, |v| v.parse().unwrap())
-}
 /// What compiling gives.
 pub struct Compiled {
     pub program: Program,
@@ -131,7 +131,7 @@ fn select(
     let is_vec4 = dispatch == Dispatch::Vec4;
     let hardware = Hardware {
         subgroup_size: dispatch.channels(),
-        register_array_limit: knob("ARR", REGISTER_ARRAY_LIMIT),
+        register_array_limit: REGISTER_ARRAY_LIMIT,
         has: if is_vec4 { alu::is_selectable } else { |op| op != Op::Dot && alu::is_selectable(op) },
         has_on_halves: if generation == Generation::Haswell { |_| false } else { halves::is_native },
         has_views: false,
@@ -234,12 +234,7 @@ pub fn run(
     };
     let mut space =
         SpillSpace { header: 0, first: frames.scratch_bytes.saturating_mul(dispatch.invocations()) / 32 };
-    let mut budgets = [
-        Budget { pushed: knob("P0", 64), life: knob("L0", 256) as u32, ..BUDGETS[0] },
-        Budget { pushed: knob("P1", 6), life: knob("L1", 40) as u32, hoists: knob("H1", 0) == 1 },
-    ]
-    .into_iter()
-    .peekable();
+    let mut budgets = BUDGETS.into_iter().peekable();
     let (emitter, file, allocation, before) = loop {
         let budget = budgets.next().expect("the last one ends this");
         let ((mut emitter, file), mut allocation) =
