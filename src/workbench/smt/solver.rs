@@ -73,7 +73,7 @@ impl Solver {
     pub const BUDGET: u32 = 16_000_000;
 
     /// The default limit on one goal's time. It is there because some of z3's loops count no resources.
-    pub const TIMEOUT: Duration = Duration::from_secs(60);
+    pub const TIMEOUT: Duration = Duration::from_secs(300);
 
     /// Starts `command`, which must take z3's options and tactics.
     pub fn new(command: impl Into<OsString>, budget: u32) -> Result<Self, SolverError> {
