@@ -47,6 +47,7 @@ fn each_id_fires_and_holds_back() {
                 "hsw" | "vec4" => (Target::Hsw, None),
                 "bdw" => (Target::Bdw, None),
                 "simd16" => (Target::Hsw, Some(16)),
+                "bdw16" => (Target::Bdw, Some(16)),
                 _ => return Err(format!("there is no `{name}`")),
             };
             let module = if name == "vec4" { vertex(at) } else { fragment(at) };

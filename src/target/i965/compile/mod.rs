@@ -8,6 +8,7 @@ mod alu;
 mod constants;
 mod control;
 mod emit;
+mod errata;
 mod finish;
 mod flags;
 mod halves;
@@ -270,6 +271,9 @@ pub fn run(
     let mut instructions = finish::run(&emitter, &allocation.places, space, applied);
     if applied.allows("peephole") {
         instructions = peephole::run(instructions, applied);
+    }
+    if generation == Generation::Broadwell {
+        instructions = errata::avoid(instructions);
     }
     let instructions = isa::link(instructions).map_err(|illegal| Error::Internal(illegal.to_string()))?;
     let units = emitter.code.insts().flat_map(|inst| &inst.results).flat_map(|own| own.units());

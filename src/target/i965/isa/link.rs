@@ -1,6 +1,6 @@
 //! Works out the targets of branches from how they nest.
 
-use super::{Control, Illegal, Instruction, Opcode};
+use super::{Control, Illegal, Instruction, Opcode, Options};
 
 /// An `if`, a loop or the whole program, while its end is still to come.
 #[derive(Default)]
@@ -48,7 +48,10 @@ pub fn link(mut program: Vec<Instruction>) -> Result<Vec<Instruction>, Illegal> 
                     targets[at] = [closed.start; 2];
                 } else {
                     targets[closed.start] = [closed.otherwise.map_or(at, |otherwise| otherwise + 1), at];
-                    closed.otherwise.into_iter().for_each(|otherwise| targets[otherwise] = [at; 2]);
+                    if let Some(otherwise) = closed.otherwise {
+                        let has_branch_control = program[otherwise].has(Options::ACCUMULATE);
+                        targets[otherwise] = [at - usize::from(has_branch_control), at];
+                    }
                     targets[at] = [at + 1; 2];
                     current.skipping.push(at);
                 }
