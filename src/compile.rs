@@ -239,7 +239,12 @@ impl Optimizer {
             i965::compile::run(module, self, options, applied)?;
         let words =
             i965::isa::encode(&program.instructions, program.description.generation, !options.no_compaction)
-                .map_err(|illegal| Error::Internal(illegal.to_string()))?;
+                .map_err(|illegal| match illegal.rule {
+                    i965::isa::Illegal::OUT_OF_REACH => Error::TooLarge(
+                        "a branch spans more than the 256 KiB of code that Haswell can jump over".to_owned(),
+                    ),
+                    _ => Error::Internal(illegal.to_string()),
+                })?;
         let stats = MachineStats {
             instructions: program.instructions.len(),
             code_bytes: 4 * words.len(),

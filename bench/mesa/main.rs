@@ -21,10 +21,11 @@ use shaderegg::ir::spv::{BuiltIn, Op};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// From best to worst. `unsettled` values differ, but the module leaves them undefined or to rounding; `racy`
-/// code agrees only with its waves in lock step; `driver` code needs data of the driver's that a listing lacks; the
-/// interpreter cannot run what is `skipped`.
-const VERDICTS: [&str; 7] = ["same", "unsettled", "racy", "driver", "different", "trapped", "skipped"];
+/// From best to worst. `unsettled` values differ, but the module leaves them undefined or to rounding; `linked` code
+/// leaves some outputs to the next stage; `racy` code agrees only with its waves in lock step; `driver` code needs data
+/// of the driver's that a listing lacks; the interpreter cannot run what is `skipped`.
+const VERDICTS: [&str; 8] =
+    ["same", "unsettled", "linked", "racy", "driver", "different", "trapped", "skipped"];
 
 /// One of [`VERDICTS`], and the details.
 type Verdict = (&'static str, String);
@@ -35,7 +36,7 @@ struct Compiled {
     file: PathBuf,
     driver: String,
     width: u32,
-    #[serde(alias = "workgroup_memory_size")]
+    #[serde(default, alias = "workgroup_memory_size")]
     lds_size: u32,
     #[serde(alias = "scratch_memory_size")]
     scratch_size: u32,

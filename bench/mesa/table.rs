@@ -48,10 +48,10 @@ pub struct Tables {
 impl Tables {
     /// Fails with what the code needs of the driver.
     pub fn new(module: &Module, code: &[Instruction], stage: Stage) -> Result<Self, &'static str> {
-        let mut entries = BTreeMap::<u8, Uses>::new();
+        let (mut entries, mut indexes) = (BTreeMap::<u8, Uses>::new(), None);
         for instruction in code {
             match instruction.control {
-                Control::IndirectSend(_) => return Err("it indexes the binding table"),
+                Control::IndirectSend(_) => indexes = Some("it indexes the binding table"),
                 Control::Send(send)
                     if send.surface < 240 && (send.surface > 0 || stage != Stage::Compute) =>
                 {
@@ -62,12 +62,20 @@ impl Tables {
         }
         let entries = entries.into_iter().filter(|(_, uses)| !uses.is_empty()).collect();
         let (candidates, need) = candidates(module);
+        let need = need.or(indexes);
         let tables = Self { entries, candidates, stage, need };
         if tables.guesses().is_empty() {
             Err(need.unwrap_or("it reads constants or descriptors"))
         } else {
             Ok(tables)
         }
+    }
+
+    /// The pairs of entries that are used alike.
+    pub fn swaps(&self) -> impl Iterator<Item = (usize, usize)> {
+        let pairs =
+            self.entries.iter().flat_map(|first| self.entries.iter().map(move |second| (first, second)));
+        pairs.filter(|(a, b)| a.0 < b.0 && a.1.intersects(b.1)).map(|(a, b)| (a.0.into(), b.0.into()))
     }
 
     /// Tables that suit the code, the likeliest first.
@@ -87,6 +95,10 @@ impl Tables {
             |at| if self.stage == Stage::Compute { Surface::NumWorkgroups } else { Surface::Target(at) };
         let table = |chosen: Vec<Surface>| {
             let mut table: Vec<_> = (0..240).map(fixed).collect();
+            // A descriptor in a register may name a binding that no other does.
+            let after = self.entries.last().map_or(1, |&(at, _)| usize::from(at) + 1);
+            let others = self.candidates.iter().map(|it| it.surface).filter(|it| !chosen.contains(it));
+            table[after..].iter_mut().zip(others).for_each(|(entry, surface)| *entry = surface);
             self.entries.iter().zip(chosen).for_each(|(&(at, _), surface)| table[usize::from(at)] = surface);
             table
         };

@@ -126,7 +126,10 @@ fn emulate<D: Emulated>(
     inputs: Inputs,
 ) -> Result<()> {
     let shader = Shader { code: code.words(), description, module, entry };
-    let inputs = shader.adapt(inputs);
+    // Seeded inputs have eight fragments, which would leave half of a SIMD16 thread idle.
+    let least =
+        if arguments.inputs.is_none() && code.intel().is_some() { description.subgroup_size() } else { 0 };
+    let inputs = shader.adapt(inputs.filling(least));
     if !arguments.check {
         return print(&shader.run(&inputs, Schedule::InTurn)?);
     }

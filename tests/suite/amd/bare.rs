@@ -1,5 +1,6 @@
 //! Runs code that stands for no module.
 
+pub use crate::support::seeded::{bits, word};
 use shaderegg::amd::abi::{Arguments, Description, Interface, Stage};
 use shaderegg::amd::emulator::{Error, Memory, Program, Wave};
 use shaderegg::amd::isa::{Reg, WaveSize};
@@ -41,18 +42,4 @@ pub fn run(
     let mut waves: Vec<_> = (0..invocations).step_by(lanes as usize).map(start).collect();
     program.run(&mut waves, memory)?;
     Ok(waves)
-}
-
-/// A seeded word that is often small or at the end of some range.
-pub fn word(seed: u64) -> u32 {
-    let bits = bits(seed);
-    let edges = [0, 1, u32::MAX, 1 << 31, (1 << 31) - 1, 0xffff, 0x8000, 31, 32];
-    [edges[(bits >> 8) as usize % edges.len()], (bits >> 8) as u32 % 40, (bits >> 8) as u32]
-        [(bits % 4).min(2) as usize]
-}
-
-/// Seeded bits.
-pub fn bits(seed: u64) -> u64 {
-    (0..3).fold(seed, |bits, _| (bits ^ bits >> 29).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15)) >> 1
-        ^ seed << 63
 }

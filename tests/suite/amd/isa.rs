@@ -2,21 +2,10 @@
 
 use super::bare::WAVES;
 use super::llvm;
+use crate::support::seeded::{below, pick, sometimes};
 use crate::support::setting;
 use quickcheck::{Arbitrary, Gen};
 use shaderegg::amd::isa::*;
-
-fn pick<T: Copy>(g: &mut Gen, items: &[T]) -> T {
-    *g.choose(items).unwrap()
-}
-
-fn below(g: &mut Gen, end: u32) -> u32 {
-    (u32::arbitrary(g).wrapping_mul(0x9e37_79b9) >> 8) % end
-}
-
-fn sometimes(g: &mut Gen) -> bool {
-    below(g, 4) == 0
-}
 
 fn register(g: &mut Gen) -> Reg {
     let choices =

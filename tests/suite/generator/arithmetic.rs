@@ -135,6 +135,7 @@ impl Lowerer<'_> {
                 let condition = self.expr(&args[0]);
                 self.choose(condition, |this| this.expr(&args[1]), |this| this.expr(&args[2]))
             }
+            Node::Lanes(_) if self.program.as_vertex => self.expr(&args[0]),
             Node::Lanes(opcode) => self.across_lanes(opcode, &args[0]),
             Node::Call { helper, local } => {
                 let value = self.expr(&args[0]);

@@ -47,7 +47,14 @@ impl Arbitrary for Program {
             grower.helpers.push((grower.returns, body));
         }
         let main = grower.function(grower.source.size());
-        Self { minor_version: grower.pick(&[3, 5, 6]), is_fragment, floats, helpers: grower.helpers, main }
+        Self {
+            minor_version: grower.pick(&[3, 5, 6]),
+            is_fragment,
+            as_vertex: false,
+            floats,
+            helpers: grower.helpers,
+            main,
+        }
     }
 
     fn shrink(&self) -> Box<dyn Iterator<Item = Self>> {

@@ -121,10 +121,11 @@ impl Lowerer<'_> {
         use spv::{ExecutionMode, ExecutionModel, StorageClass};
         let (void, program) = (self.out.declare(spv::Op::TypeVoid, None, &[]), self.program);
         let (id, _) = self.begin_function(&[void]);
-        if !program.is_fragment {
+        let has_workgroup = !program.is_fragment && !program.as_vertex;
+        if has_workgroup {
             self.clear_shared();
         }
-        self.stmts(&program.main, Context { is_uniform: !program.is_fragment, ..Context::default() });
+        self.stmts(&program.main, Context { is_uniform: has_workgroup, ..Context::default() });
         self.out.end(spv::Op::Return, &[]);
         self.out.builder.end_function().unwrap();
         let is_listed = |storage| {
@@ -133,6 +134,9 @@ impl Lowerer<'_> {
         let interface: Vec<Id> =
             self.globals.iter().filter(|global| is_listed(global.1)).map(|global| global.2).collect();
         let (stage, mode, sizes) = match program.is_fragment {
+            _ if program.as_vertex => {
+                return self.out.builder.entry_point(ExecutionModel::Vertex, id, "main", interface);
+            }
             true => (ExecutionModel::Fragment, ExecutionMode::OriginUpperLeft, &[][..]),
             false => (ExecutionModel::GLCompute, ExecutionMode::LocalSize, &[WORKGROUP_SIZE, 1, 1][..]),
         };
@@ -179,6 +183,7 @@ impl Lowerer<'_> {
                 let value = self.within(value, WHOLE_LIMIT);
                 self.out.end(spv::Op::ReturnValue, &[value.id]);
             }
+            Action::Discard(_) if self.program.as_vertex => {}
             Action::Discard(opcode) if self.program.is_fragment && !context.is_in_latch => match opcode {
                 spv::Op::DemoteToHelperInvocation => self.out.effect(opcode, &[]),
                 _ => self.out.end(opcode, &[]),

@@ -1,42 +1,57 @@
-//! The programs as gfx1030 machine code, on the emulator.
+//! The programs as machine code, on the emulators.
 
 use super::program::{Floats, Program};
 use super::{INPUT_SEEDS, holds, program, sharpen};
 use crate::support::{self, read};
-use shaderegg::amd::abi::Interface;
-use shaderegg::amd::emulator::{Comparison, Schedule, Shader};
 use shaderegg::amd::isa::WaveSize;
+use shaderegg::emulation::{Comparison, Emulated, Schedule, Shader};
 use shaderegg::interp::{Inputs, Tolerance};
 use shaderegg::ir::spv::StorageClass;
-use shaderegg::{CompileOptions, Error, FloatPolicy, MachineCode, Module, Optimizer, Target};
+use shaderegg::{CompileOptions, Error, FloatPolicy, MachineCode, Module, Optimizer, Target, amd, i965};
 
-/// Scalar and vector registers, so few that the larger programs spill.
-const FEW: (u16, u16) = (22, 10);
+/// A target's narrow and wide forms. With `spills`, they have so few registers that the larger programs spill.
+fn forms(target: Target, spills: bool) -> [CompileOptions; 2] {
+    [(WaveSize::Wave32, 8), (WaveSize::Wave64, 16)].map(|(wave, simd)| CompileOptions {
+        wave,
+        simd: Some(simd).filter(|_| target != Target::Gfx1030),
+        scalar_registers: Some(22).filter(|_| spills && target == Target::Gfx1030),
+        vector_registers: spills.then_some(if target == Target::Gfx1030 { 10 } else { u16::from(simd) / 2 }),
+        check_allocation: true,
+        ..CompileOptions::default()
+    })
+}
 
 /// Gives `None` for a program that uses something which the back end refuses by name.
 fn compile(
     module: &Module,
-    wave: WaveSize,
+    target: Target,
     float: FloatPolicy,
-    limits: Option<(u16, u16)>,
+    options: &CompileOptions,
 ) -> Result<Option<MachineCode>, String> {
-    let (scalar_registers, vector_registers) = limits.unzip();
-    let options = CompileOptions {
-        wave,
-        scalar_registers,
-        vector_registers,
-        check_allocation: true,
-        ..CompileOptions::default()
-    };
-    match Optimizer::new(Target::Gfx1030).float(float).compile(module.clone(), &options) {
+    match Optimizer::new(target).float(float).compile(module.clone(), options) {
         Err(Error::Unsupported(_)) => Ok(None),
+        // A whole message must fit, so this finds the fewest registers that do.
+        Err(Error::TooLarge(_))
+            if let Some(few @ ..40) = options.vector_registers.filter(|_| target != Target::Gfx1030) =>
+        {
+            compile(
+                module,
+                target,
+                float,
+                &CompileOptions { vector_registers: Some(few + 2), ..options.clone() },
+            )
+        }
         compiled => compiled.map(Some).map_err(|error| error.to_string()),
     }
 }
 
 /// Takes outputs out of the interface, from the last, until they fit the eight colour attachments.
 fn with_few_outputs(mut module: Module) -> Module {
-    while Interface::new(&module, 0, |_| true).is_err() {
+    let fits = |module: &Module| {
+        amd::abi::Interface::new(module, 0, |_| true).is_ok()
+            && i965::abi::Interface::new(module, 0, |_| true).is_ok()
+    };
+    while !fits(&module) {
         let (interface, globals) = (&mut module.entry_points[0].interface, &module.declarations.globals);
         let last = interface.iter().rposition(|&id| globals[id].storage() == Some(StorageClass::Output));
         interface.remove(last.expect("only the outputs are too many"));
@@ -52,8 +67,13 @@ fn fill_waves(inputs: &mut Inputs) {
 }
 
 /// Checks the code against the lowered module to the bit, and against the original if rounding cannot matter.
-fn runs_rightly(program: &Program, module: &Module, code: &MachineCode) -> Result<(), String> {
-    let original = Shader { code: code.words(), description: code.description(), module, entry: 0 };
+fn runs_rightly(
+    program: &Program,
+    module: &Module,
+    code: &MachineCode,
+    description: &impl Emulated,
+) -> Result<(), String> {
+    let original = Shader { code: code.words(), description, module, entry: 0 };
     let lowered = Shader { module: code.lowered(), ..original };
     let references =
         [(lowered, Tolerance::Exact, "lowered module"), (original, Tolerance::VULKAN, "original")];
@@ -83,7 +103,11 @@ fn runs_rightly(program: &Program, module: &Module, code: &MachineCode) -> Resul
     Ok(())
 }
 
-fn compiles_soundly(program: &Program, limits: Option<(u16, u16)>) -> Result<Vec<Vec<u8>>, String> {
+fn compiles_soundly(
+    program: &Program,
+    target: Target,
+    forms: [CompileOptions; 2],
+) -> Result<Vec<Vec<u8>>, String> {
     let binary = program.to_spirv();
     let module = with_few_outputs(read(&binary)?);
     let floats = if binary.len().is_multiple_of(8) {
@@ -91,33 +115,87 @@ fn compiles_soundly(program: &Program, limits: Option<(u16, u16)>) -> Result<Vec
     } else {
         [FloatPolicy::Exact, FloatPolicy::Vulkan]
     };
-    for (wave, float) in [WaveSize::Wave32, WaveSize::Wave64].into_iter().zip(floats) {
-        let context = |fault: String| format!("in {wave:?} with {float:?} floats, {fault}");
-        let Some(code) = compile(&module, wave, float, limits).map_err(context)? else { continue };
-        runs_rightly(program, &module, &code)
-            .map_err(|fault| context(format!("{fault}, in\n{}", code.assembly())))?;
+    for (options, float) in forms.iter().zip(floats) {
+        let context = |fault: String| format!("for {target} with {options:?} and {float:?} floats, {fault}");
+        let Some(code) = compile(&module, target, float, options).map_err(context)? else { continue };
+        match code.intel() {
+            Some(intel) => runs_rightly(program, &module, &code, &intel.description),
+            None => runs_rightly(program, &module, &code, code.description()),
+        }
+        .map_err(|fault| context(format!("{fault}, in\n{}", code.assembly())))?;
     }
     Ok(vec![binary])
 }
 
+/// Only vertex shaders become vec4 code, in which a register holds four scalars.
+fn as_vec4(program: &Program, spills: bool) -> (Program, CompileOptions) {
+    let options = CompileOptions {
+        vector_registers: spills.then_some(2),
+        check_allocation: true,
+        ..CompileOptions::default()
+    };
+    (Program { as_vertex: true, ..program.clone() }, options)
+}
+
 #[test]
 fn gfx1030_code_keeps_the_results() {
-    holds("gfx1030", 150, |program| compiles_soundly(program, None));
+    holds("gfx1030", 150, |program| {
+        compiles_soundly(program, Target::Gfx1030, forms(Target::Gfx1030, false))
+    });
 }
 
 #[test]
 fn gfx1030_code_keeps_the_results_when_it_spills() {
-    holds("gfx1030-spilled", 100, |program| compiles_soundly(program, Some(FEW)));
+    holds("gfx1030-spilled", 100, |program| {
+        compiles_soundly(program, Target::Gfx1030, forms(Target::Gfx1030, true))
+    });
+}
+
+#[test]
+fn hsw_code_keeps_the_results() {
+    holds("hsw", 75, |program| compiles_soundly(program, Target::Hsw, forms(Target::Hsw, false)));
+}
+
+#[test]
+fn bdw_code_keeps_the_results() {
+    holds("bdw", 75, |program| compiles_soundly(program, Target::Bdw, forms(Target::Bdw, false)));
+}
+
+#[test]
+fn intel_code_keeps_the_results_when_it_spills() {
+    holds("intel-spilled", 75, |program| {
+        let target = if program.minor_version == 3 { Target::Hsw } else { Target::Bdw };
+        compiles_soundly(program, target, forms(target, true))
+    });
+}
+
+#[test]
+fn vec4_code_keeps_the_results_with_and_without_spills() {
+    holds("vec4", 100, |program| {
+        let [(vertex, roomy), (_, tight)] = [false, true].map(|spills| as_vec4(program, spills));
+        compiles_soundly(&vertex, Target::Hsw, [roomy, tight])
+    });
 }
 
 #[test]
 fn most_programs_compile_and_some_spill() {
-    let spills = |seed| {
-        let module = with_few_outputs(read(&program(seed).to_spirv()).unwrap());
-        let code = compile(&module, WaveSize::Wave64, FloatPolicy::Exact, Some(FEW)).unwrap()?;
-        Some([code.stats().spilled_sgprs, code.stats().spilled_vgprs])
+    let scalar = |target, form: usize| {
+        (target, Vec::from_iter((0..60).map(|seed| (program(seed), forms(target, true)[form].clone()))))
     };
-    let spills: Vec<_> = (0..60).filter_map(spills).collect();
-    assert!(spills.len() >= 30, "only {} compile", spills.len());
-    assert!((0..2).all(|bank| spills.iter().any(|spilled| spilled[bank] > 0)), "{spills:?}");
+    let vec4 = (Target::Hsw, Vec::from_iter((0..60).map(|seed| as_vec4(&program(seed), true))));
+    for (target, cases) in [scalar(Target::Gfx1030, 1), scalar(Target::Hsw, 0), scalar(Target::Bdw, 1), vec4]
+    {
+        let spills = |(program, options): &(Program, CompileOptions)| {
+            let module = with_few_outputs(read(&program.to_spirv()).unwrap());
+            let code = compile(&module, target, FloatPolicy::Exact, options).unwrap()?;
+            Some([code.stats().spilled_vgprs, code.stats().spilled_sgprs])
+        };
+        let (spills, banks) =
+            (Vec::from_iter(cases.iter().filter_map(spills)), 1 + usize::from(target == Target::Gfx1030));
+        assert!(spills.len() >= 30, "only {} compile for {target}", spills.len());
+        assert!(
+            (0..banks).all(|bank| spills.iter().filter(|spilled| spilled[bank] > 0).count() > 4 * (1 - bank)),
+            "{target}: {spills:?}"
+        );
+    }
 }

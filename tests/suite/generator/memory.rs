@@ -67,7 +67,9 @@ impl Lowerer<'_> {
     fn pointee(&mut self, variable: Variable) -> (StorageClass, Id) {
         let (is_fragment, word) = (self.program.is_fragment, self.out.ty(I32));
         match variable {
-            Variable::BuiltIn(BuiltIn::LocalInvocationIndex) => (StorageClass::Input, word),
+            Variable::BuiltIn(BuiltIn::LocalInvocationIndex | BuiltIn::VertexIndex) => {
+                (StorageClass::Input, word)
+            }
             Variable::BuiltIn(_) => (StorageClass::Input, self.out.ty(Scalar::I32.times(3))),
             Variable::Varying(shape) if is_fragment => (StorageClass::Input, self.out.ty(shape)),
             Variable::Varying(shape) => {
@@ -136,7 +138,10 @@ impl Lowerer<'_> {
                 self.out.decorate(id, Decoration::Binding, &[slot]);
             }
         }
-        if storage == StorageClass::Input && variable == Variable::Varying(Scalar::I32.times(4)) {
+        if !self.program.as_vertex
+            && storage == StorageClass::Input
+            && variable == Variable::Varying(Scalar::I32.times(4))
+        {
             self.out.decorate(id, Decoration::Flat, &[]);
         }
         self.globals.push((variable, storage, id));
@@ -162,6 +167,7 @@ impl Lowerer<'_> {
     }
 
     fn invocation(&mut self, which: BuiltIn) -> Val {
+        let which = if self.program.as_vertex { BuiltIn::VertexIndex } else { which };
         let address = self.address_of(Variable::BuiltIn(which));
         let lane = (which == BuiltIn::GlobalInvocationId).then(|| self.out.index(0));
         self.read(&address, lane.as_slice(), I32)
@@ -191,7 +197,9 @@ impl Lowerer<'_> {
                 Root::Local(0)
             }
             Root::Result if shape.scalar.bits != 32 || shape.is_matrix() => Root::Private,
-            Root::Shared if shape != I32 || self.program.is_fragment => Root::Record(0),
+            Root::Shared if shape != I32 || self.program.is_fragment || self.program.as_vertex => {
+                Root::Record(0)
+            }
             _ => root,
         }
     }

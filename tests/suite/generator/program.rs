@@ -18,6 +18,8 @@ pub enum Floats {
 pub struct Program {
     pub minor_version: u8,
     pub is_fragment: bool,
+    /// Makes it a vertex shader with the same inputs and outputs, in which nothing is discarded and no lane sees another.
+    pub as_vertex: bool,
     pub floats: Floats,
     /// Each is `T helper(inout T, T)`, and calls only earlier ones.
     pub helpers: Vec<(Shape, Vec<Stmt>)>,

@@ -1,6 +1,8 @@
 //! What the tests share.
 
 pub mod emitted;
+pub mod meanings;
+pub mod seeded;
 pub mod tools;
 
 use shaderegg::interp::{self, Inputs, Tolerance};

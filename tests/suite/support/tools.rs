@@ -1,4 +1,4 @@
-//! The outside tools: SPIRV-Tools, glslang and LLVM. A test that needs one fails if it is missing.
+//! The outside tools: SPIRV-Tools, glslang, LLVM and Intel's assemblers. A test that needs one fails if it is missing.
 
 use std::ffi::OsStr;
 use std::path::Path;

@@ -41,9 +41,9 @@ impl<'a> Emitter<'a> {
     /// anything of theirs, and so is written there once more, in name only.
     fn resume_at(&mut self, block: u32, scope: &Scope) {
         let written = &self.unmasked[scope.unmasked..];
-        if !written.is_empty() {
-            self.code.blocks[block as usize].insts.insert(0, Inst::new(Action::Declare, written, &[]));
-        }
+        // One at a time, since they need not be apart from each other.
+        let declared = written.iter().map(|&tuple| Inst::new(Action::Declare, &[tuple], &[]));
+        self.code.blocks[block as usize].insts.splice(0..0, declared);
     }
 
     /// Appends a branch, which ends its block, and gives the number of that.

@@ -61,6 +61,11 @@ impl Lookup {
         match kind {
             Sample::Size => parts = smallvec![self.level],
             Sample::Load => parts[3] = Some(self.level.unwrap_or(ZERO)),
+            Sample::GatherOffset | Sample::GatherOffsetCompare => {
+                parts[3] = self.reference.or(parts[3]);
+                parts.extend(across.iter().copied().map(Some));
+            }
+            Sample::LoadSample => parts.extend(self.level.iter().chain(across).copied().map(Some)),
             Sample::Gradients | Sample::GradientsCompare => {
                 let axes = if across.len() > 2 || self.reference.is_some() { 3 } else { 2 };
                 let slopes =
@@ -142,14 +147,6 @@ impl Emitter<'_> {
     /// Sends a message to the sampler. `bits` go in the third word of its header.
     fn look_up(&mut self, image: Value, kind: Sample, lookup: &Lookup, bits: Option<u32>) -> Result<Operand> {
         use Sample::*;
-        let has_no_vec4 = matches!(kind, LoadControl | GatherOffset | GatherOffsetCompare);
-        if self.is_vec4() && has_no_vec4 {
-            return self.survey.lacks(if kind == LoadControl {
-                "multisampled images"
-            } else {
-                "a gather at this offset"
-            });
-        }
         let parts = if self.is_vec4() { lookup.vec4_order(kind) } else { lookup.scalar_order(kind) };
         let (mut request, mut sampler, mut added) = (Request::new(Message::Fence, 0, parts, 4), 0, None);
         self.aim(&mut request, self.survey.descriptor(image, false)?, Surface::Image)?;
@@ -159,7 +156,7 @@ impl Emitter<'_> {
             added = (sampler >= SAMPLERS)
                 .then(|| Operand::constant(D, (sampler - sampler % SAMPLERS) * SAMPLER_BYTES));
             if let Some(index) = choice.index {
-                let mut index = self.descriptor_index(index)?;
+                let mut index = self.descriptor_index(index);
                 if sampler % SAMPLERS + choice.count > SAMPLERS {
                     let number =
                         self.once(Opcode::Add, &[index, Operand::constant(D, std::mem::take(&mut sampler))]);

@@ -35,7 +35,7 @@ impl Emitter<'_> {
     pub fn aim(&mut self, request: &mut Request, choice: Choice, kind: fn(Element) -> Surface) -> Result<()> {
         request.surface = self.bindings.surface(kind(choice.first), choice.count)?;
         if let Some(index) = choice.index {
-            request.indices.push((self.descriptor_index(index)?, 1));
+            request.indices.push((self.descriptor_index(index), 1));
         }
         Ok(())
     }

@@ -86,11 +86,8 @@ impl Emitter<'_> {
     }
 
     /// An index into a descriptor array, which every invocation agrees on, as an Align1 source.
-    pub fn descriptor_index(&mut self, value: Value) -> Result<Operand> {
-        if self.is_vec4() && !self.plain(value).is_shared() {
-            return self.survey.lacks("a computed index into a descriptor array");
-        }
-        Ok(self.derive(Derived::Index(value), |this| this.in_first_lane(value)))
+    pub fn descriptor_index(&mut self, value: Value) -> Operand {
+        self.derive(Derived::Index(value), |this| this.in_first_lane(value))
     }
 
     fn in_first_lane(&mut self, value: Value) -> Operand {
@@ -99,6 +96,12 @@ impl Emitter<'_> {
             return self.as_scalar(operand);
         } else if operand.tuple.is_none() {
             return self.once(Opcode::Mov, &[operand]);
+        } else if self.is_vec4() {
+            // Each vertex leaves the value, or 0 if it is not active.
+            let both = self.filled(0);
+            self.emit(Opcode::Mov, self.write(both, D), &[operand]);
+            self.keeps_rest();
+            return self.once(Opcode::Or, &[0, 16].map(|byte| Operand::at(both, byte, UD, Region::SCALAR)));
         }
         let lane = self.first_lane();
         self.emit_unmasked(Opcode::Shl, 1, ADDRESSES, &[lane.part(UW, 0), Operand::constant(UW, 2)]);

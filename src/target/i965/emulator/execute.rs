@@ -116,11 +116,15 @@ impl Step<'_> {
                     [(usize::from(byte) / size + usize::from(source.element(channel))) % 32];
                 return Ok(Element { bits: element.bits & mask_of(source.ty), ..element });
             }
-            Place::Indirect { word, offset } if source.region == Region::GATHER => {
-                self.indirect(word + channel, offset, 0, source.ty)?
-            }
+            // A shuffle may ask for a channel that does not exist, and then gets garbage.
             Place::Indirect { word, offset } => {
-                self.indirect(word, offset, source.element(channel), source.ty)?
+                let (word, element) = if source.region == Region::GATHER {
+                    (word + channel, 0)
+                } else {
+                    (word, source.element(channel))
+                };
+                let byte = self.indirect(word, offset, element, source.ty)?;
+                return Ok(Element::known(self.thread.registers.get(byte, size).bits));
             }
             place => {
                 Thread::start(place).ok_or(Trap::Unsupported("this source"))?

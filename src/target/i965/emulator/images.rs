@@ -111,8 +111,12 @@ impl Request<'_> {
     }
 
     fn lookup(&self, ty: ImageType, lane: u8) -> Result<Lookup, Trap> {
+        let point: [f64; 3] = array(spatial(ty), |axis| self.float(Role::At(axis), lane))?;
+        let major = point.into_iter().map(f64::abs).fold(0.0, f64::max);
+        let is_scaled = !major.is_normal() || (major - 1.0).abs() < 0.01;
+        require(is_scaled || ty.dim != Dim::DimCube, "its direction does not end on the unit cube")?;
         Ok(Lookup {
-            point: array(spatial(ty), |axis| self.float(Role::At(axis), lane))?,
+            point,
             layer: if ty.arrayed { self.float(Role::At(spatial(ty)), lane)? } else { 0.0 },
             offset: array(ty.axes(), |axis| self.offset(axis, lane))?,
             reference: self
@@ -224,7 +228,8 @@ impl Step<'_> {
                     match kind {
                         Size => [bytes.len() as u64, 0, 0, 0],
                         Load => {
-                            let address = 16 * u64::from(request.integer(Role::At(0), lane)? as u32);
+                            let address = u64::from(request.integer(Role::At(0), lane)? as u32);
+                            require(address % 4 == 0, "its address is no multiple of 4")?;
                             [0, 4, 8, 12].map(|offset| load(within(bytes, address + offset, 4)))
                         }
                         _ => return Err(Trap::BadBinding("an image", send.surface.into())),

@@ -131,6 +131,10 @@ impl Start<'_> {
     fn payload(mut self, memory: &mut Memory) -> Started<Thread> {
         let Description { payload, interface, dispatch, .. } = self.description;
         (0..8).try_for_each(|at| self.put(4 * at, 4, header_word(at)))?;
+        // Only a compute thread has a barrier. Others may use `g0` as a header with no offset.
+        if interface.stage != Stage::Compute {
+            self.put(8, 4, 0)?;
+        }
         match interface.stage {
             Stage::Vertex if *dispatch == Dispatch::Vec4 => {}
             Stage::Vertex => {

@@ -193,7 +193,7 @@ fn operands(instruction: &mut Instruction, bits: u128, generation: Generation) -
     } else if instruction.opcode.is_send() {
         instruction.sources[0].swizzle = Swizzle::XYZW;
         let unit = Unit::numbered(CONDITION.get(bits)).ok_or("an unknown unit")?;
-        instruction.control = match source(bits, 2, false, layout)?.place {
+        instruction.control = match source(bits, 2, align16, layout)?.place {
             Place::Immediate(bits) => {
                 Control::Send(Send::described(unit, bits, generation).ok_or("an unknown message")?)
             }

@@ -137,7 +137,7 @@ impl Send {
             TargetWrite { data, last } => port(12, data as u32 | u32::from(last) << 4),
             // Haswell interleaves the two vertices, and counts pairs of slots.
             UrbWrite { offset } if generation == Generation::Haswell => {
-                u32::from(offset / 2 & 0x7ff) << 3 | 1 << 14 | u32::from(self.end) << 15
+                u32::from((offset / 2) & 0x7ff) << 3 | 1 << 14 | u32::from(self.end) << 15
             }
             UrbWrite { offset } => 7 | u32::from(offset & 0x7ff) << 4,
             Barrier => 4,
@@ -147,11 +147,11 @@ impl Send {
 
     /// The message that a descriptor describes, if it is one of those that [`Message`] has.
     pub fn described(unit: Unit, descriptor: u32, generation: Generation) -> Option<Self> {
-        let has_surface = !matches!(unit, Unit::Gateway | Unit::Urb | Unit::Spawner)
-            && !(unit == Unit::DataCache && descriptor & SCRATCH != 0);
+        let is_for_scratch = unit == Unit::DataCache && descriptor & SCRATCH != 0;
+        let lacks_surface = is_for_scratch || matches!(unit, Unit::Gateway | Unit::Urb | Unit::Spawner);
         let send = Self {
             message: message(unit, descriptor, generation)?,
-            surface: if has_surface { SURFACE.get(descriptor) as u8 } else { 0 },
+            surface: if lacks_surface { 0 } else { SURFACE.get(descriptor) as u8 },
             header: HEADER.get(descriptor) == 1,
             length: LENGTH.get(descriptor) as u8,
             response: RESPONSE.get(descriptor) as u8,

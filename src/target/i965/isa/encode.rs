@@ -1,7 +1,9 @@
 //! Instructions to words.
 
 use super::fields::{self, *};
-use super::{Control, Generation, Instruction, Opcode, Options, Place, Region, Source, Type, compact};
+use super::{
+    Control, Generation, Instruction, Opcode, Options, Place, Region, Source, Swizzle, Type, compact,
+};
 
 /// An instruction that the chip does not have.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,6 +18,9 @@ pub struct Illegal {
 }
 
 impl Illegal {
+    /// The rule that a branch breaks if it jumps too far.
+    pub const OUT_OF_REACH: &str = "its target is out of reach";
+
     pub(super) fn new(program: &[Instruction], index: usize, rule: &'static str) -> Self {
         Self { index, text: program[index].to_string(), rule }
     }
@@ -48,7 +53,7 @@ pub fn encode(program: &[Instruction], generation: Generation, compact: bool) ->
                 .get(target as usize)
                 .map(|&to| 4 * (to as i64 - starts[index] as i64) / layout.jump_unit);
             let steps = steps.filter(|steps| matches!(steps >> (field.bits - 1), 0 | -1));
-            let steps = steps.ok_or_else(|| Illegal::new(program, index, "its target is out of reach"))?;
+            let steps = steps.ok_or_else(|| Illegal::new(program, index, Illegal::OUT_OF_REACH))?;
             let word = field.low / 32;
             words[starts[index] + word as usize] |= (field.put(steps as u32) >> (32 * word)) as u32;
         }
@@ -103,13 +108,14 @@ fn long_form(instruction: &Instruction, generation: Generation) -> u128 {
         bits |= PREDICATE.put(number.unwrap_or(0)) | INVERSE.put(predicate.inverse);
     }
     bits | if opcode.sources() == 3 {
-        ternary(instruction, layout)
+        ternary(instruction, generation)
     } else {
         operands(instruction, generation)
     }
 }
 
-fn ternary(instruction: &Instruction, layout: &Layout) -> u128 {
+fn ternary(instruction: &Instruction, generation: Generation) -> u128 {
+    let layout = generation.layout();
     let dword = |place| if let Place::General(byte) = place { byte / 4 } else { 0 };
     let mut bits = layout.ternary_flag.put(instruction.flag.0)
         | layout.ternary_types[0].put(number(&TERNARY_TYPES, instruction.dst.ty))
@@ -117,10 +123,16 @@ fn ternary(instruction: &Instruction, layout: &Layout) -> u128 {
         | TERNARY_MASK.put(instruction.dst.mask)
         | TERNARY_DST.put(dword(instruction.dst.place));
     for (at, (source, base)) in instruction.sources.iter().zip(TERNARY_SOURCES).enumerate() {
+        // Nothing reads a replicated source's swizzle, but Broadwell's short form has only one.
+        let swizzle = if source.region == Region::SCALAR && generation == Generation::Haswell {
+            0
+        } else {
+            source.swizzle.0
+        };
         bits |=
             layout.ternary_modifiers.put((u32::from(source.abs) | u32::from(source.negate) << 1) << (2 * at))
                 | TERNARY_REPLICATE.from(base).put(source.region == Region::SCALAR)
-                | TERNARY_SWIZZLE.from(base).put(source.swizzle.0)
+                | TERNARY_SWIZZLE.from(base).put(swizzle)
                 | TERNARY_REGISTER.from(base).put(dword(source.place));
     }
     bits
@@ -148,9 +160,10 @@ fn operands(instruction: &Instruction, generation: Generation) -> u128 {
     let [first, second, _] = instruction.sources;
     let sources = match instruction.control {
         Control::Send(send) => [Some(first), Some(Source::immediate(Type::UD, send.descriptor(generation)))],
-        Control::IndirectSend(_) => {
-            [Some(first), Some(Source::new(Place::Address(0), Type::UD, Region::SCALAR))]
-        }
+        Control::IndirectSend(_) => [
+            Some(first),
+            Some(Source { swizzle: Swizzle(0), ..Source::new(Place::Address(0), Type::UD, Region::SCALAR) }),
+        ],
         Control::Jump { .. } if generation == Generation::Haswell => {
             let leaves = matches!(opcode, Opcode::Break | Opcode::Continue | Opcode::Halt);
             [Some(null(Type::D)), Some(Source::immediate(if leaves { Type::D } else { Type::W }, 0))]

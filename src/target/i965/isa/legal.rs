@@ -122,7 +122,7 @@ impl Instruction {
                 let is_wide = matches!(source.place, Place::Wide(_));
                 require(is_wide == (source.ty.size() == 8), "the immediate's size is not its type's")?;
                 require(!is_wide || at == 0, "a 64-bit immediate must be the only source")?;
-                let uses_flag = self.flag.0 != 0 && generation == Haswell;
+                let uses_flag = generation == Haswell && (self.predicate.is_some() || self.flag.0 != 0);
                 require(!is_wide || !uses_flag, "a 64-bit immediate leaves no room for a flag")?;
             }
         }
@@ -181,8 +181,8 @@ impl Instruction {
         {
             require(source.place != Place::Null, "a source cannot be null")?;
             require(
-                at == 0 || !matches!(source.place, Place::Accumulator(_)),
-                "only the first source may be the accumulator",
+                at == 0 || matches!(source.place, Place::General(_) | Place::Indirect { .. }),
+                "only the first source may be an architecture register",
             )?;
             require(source.place != Place::Enabled || generation == Broadwell, "Haswell cannot read ce0")?;
             self.check_region(source)?;
@@ -283,6 +283,9 @@ impl Instruction {
                 self.has(Options::ALIGN16) && all_general,
                 "three sources need Align16 and general registers",
             )?;
+            require(self.width >= 4, "three sources need four channels")?;
+            let replicates = self.sources.iter().any(|source| source.region == Region::SCALAR);
+            require(!replicates || first.ty.size() < 8, "64 bits cannot be replicated")?;
             let types = &TERNARY_TYPES[..if generation == Haswell { 4 } else { 5 }];
             let is_uniform = self.sources.iter().all(|source| source.ty == first.ty);
             require(
@@ -295,10 +298,20 @@ impl Instruction {
             )?;
         }
         if opcode.is_math() {
-            require(is_general(self.dst.place), "math writes a general register")?;
+            let is_direct =
+                self.used_sources().iter().all(|source| source.is_immediate() || is_general(source.place));
+            require(
+                is_general(self.dst.place) && is_direct,
+                "math works on general registers that it names",
+            )?;
             let is_allowed = !first.is_immediate() && (generation == Broadwell || !second.is_immediate());
             require(is_allowed, "math takes an immediate only on Broadwell, as its second source")?;
-            require(first.ty.size() == 4 && self.dst.ty.size() == 4, "math is on 32 bits")?;
+            require(
+                first.ty.size() == 4
+                    && self.dst.ty.size() == 4
+                    && first.ty.is_float() == self.dst.ty.is_float(),
+                "math is on 32 bits, and does not convert",
+            )?;
         }
         let is_dword = |source: Source| !source.ty.is_float() && source.ty.size() == 4;
         let uses_accumulator = self.has(Options::ACCUMULATE)

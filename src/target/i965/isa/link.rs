@@ -9,7 +9,7 @@ struct Open {
     start: usize,
     is_loop: bool,
     otherwise: Option<usize>,
-    /// The branches that jump to the end of this block if no channel is left.
+    /// The branches that jump to the end of this block, or to its next halt, if no channel is left.
     skipping: Vec<usize>,
     /// The loop's breaks and continues.
     leaving: Vec<usize>,
@@ -61,7 +61,9 @@ pub fn link(mut program: Vec<Instruction>) -> Result<Vec<Instruction>, Illegal> 
                 let mut around = std::iter::once(&mut current).chain(outer.iter_mut().rev());
                 around.find(|open| open.is_loop).ok_or_else(misplaced)?.leaving.push(at);
             }
+            // The chip needs each halt to be reached, even with no channel left.
             Opcode::Halt => {
+                current.skipping.drain(..).for_each(|branch| targets[branch][0] = at);
                 current.skipping.push(at);
                 halts.push(at);
             }
@@ -74,7 +76,7 @@ pub fn link(mut program: Vec<Instruction>) -> Result<Vec<Instruction>, Illegal> 
     program.truncate(length);
     let resume = halts.last().map_or(0, |last| last + 1);
     halts.iter().for_each(|&halt| targets[halt][1] = resume);
-    // Outside all blocks, only halts can leave no channel.
+    // The last halt has nothing further to jump to.
     for branch in current.skipping.into_iter().filter(|&branch| program[branch].opcode == Opcode::Halt) {
         targets[branch][0] = resume;
     }

@@ -50,7 +50,8 @@ pub enum Cache {
 
 /// What the sampler is to do, with its parameters in SIMD8 and SIMD16. Those left off the end are 0.
 ///
-/// The coordinates `u v r ai` end with the layer. In SIMD4x2 they fill the first register, with the level of `Load`
+/// The coordinates `u v r ai` end with the layer, and a cube's direction is divided by its largest component.
+/// In SIMD4x2 they fill the first register, with the level of `Load`
 /// and `Size` in w and x. The second has `reference lod` or else `lod`, and gradients come as `dudx dudy dvdx dvdy`
 /// and then `drdx drdy reference`.
 ///
@@ -148,7 +149,7 @@ pub enum TargetData {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum Message {
-    /// Samples or loads. A load from a uniform buffer gives the four floats at `16 * u`.
+    /// Samples or loads. A load from a uniform buffer gives the four words at the byte `u`.
     Sample { kind: Sample, sampler: u8, simd: Simd },
     /// Reads 1, 2, 4 or 8 owords of 16 bytes, whatever the enabled channels. The header's third double word is the
     /// address: in owords if `aligned`, and else in bytes, a multiple of 4.

@@ -149,7 +149,7 @@ opcodes! {
     Dp3 "dp3" 86, 2, FLOAT;
     Dp2 "dp2" 87, 2, FLOAT;
     /// `p * x + q * y + r`. The first source starts `p, q, _, r`, and the second has eight x and eight y in turn.
-    Pln "pln" 90, 2, FLOAT;
+    Pln "pln" 90, 2, FLOAT.difference(Allows::MODIFIERS);
     /// `a + b * c`.
     Mad "mad" 91, 3, FLOAT;
     /// `a * b + (1 - a) * c`.

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs `shaderegg run --target gfx1030 --check` on every module in a folder.
+"""Runs `shaderegg run --target T --check` on every module in a folder.
 
 Prints a line for each module that does not simply pass, and then the count of each verdict:
   same         the emulator gives the bits of the lowered IR, and agrees with the original
@@ -29,14 +29,15 @@ def verdict(status: int, message: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
+    parser.add_argument("--target", choices=["gfx1030", "hsw", "bdw"], default="gfx1030")
     parser.add_argument("--tool", default="target/release/shaderegg")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--only", default="", help="a part of the names of the modules to run")
-    parser.epilog = "Other arguments, such as --seed 1 or --wave 32, go to shaderegg."
+    parser.epilog = "Other arguments, such as --seed 1, --wave 32 or --simd 16, go to shaderegg."
     options, rest = parser.parse_known_args()
 
     def check(path: Path) -> str:
-        command = [options.tool, "run", str(path), "--target", "gfx1030", "--check", *rest]
+        command = [options.tool, "run", str(path), "--target", options.target, "--check", *rest]
         done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=False)
         message = " ".join(done.stderr.replace(f"{path}: ", "").split())
         outcome = verdict(done.returncode, message)
