@@ -62,7 +62,7 @@ fn disassembles(code: &MachineCode, context: &str) {
     };
     let name = |line: &str| {
         let line = if line.starts_with('(') { line.split_once(')')?.1 } else { line };
-        let word = line.trim_start().split([' ', '(']).next()?;
+        let word = line.trim_start().split([' ', '(']).next()?.trim_end_matches(".b");
         isa::Opcode::ALL.iter().map(|opcode| opcode.name()).chain(["math"]).find(|&name| name == word)
     };
     let lines =
