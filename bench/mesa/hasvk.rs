@@ -62,7 +62,9 @@ pub fn judge(
         };
         let shader = Shader { code: &code, description: &description, module, entry: 0 };
         let inputs = shader.adapt(inputs.clone().filling(dispatch.invocations()));
-        let (verdict, detail) = match Tables::new(&folded, &instructions, interface.stage) {
+        // Mesa may keep an access that is dead here.
+        let tables = |module| Tables::new(module, &instructions, interface.stage);
+        let (verdict, detail) = match tables(&folded).or_else(|_| tables(module)) {
             Ok(tables) => {
                 let description = search(shader, &inputs, &tables);
                 let shader = Shader { description: &description, ..shader };

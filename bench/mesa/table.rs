@@ -65,7 +65,7 @@ impl Tables {
         let need = need.or(indexes);
         let tables = Self { entries, candidates, stage, need };
         if tables.guesses().is_empty() {
-            Err(need.unwrap_or("it reads constants or descriptors"))
+            Err(need.unwrap_or("it reads constant data or an element of a descriptor array"))
         } else {
             Ok(tables)
         }
@@ -96,7 +96,7 @@ impl Tables {
         let table = |chosen: Vec<Surface>| {
             let mut table: Vec<_> = (0..240).map(fixed).collect();
             // A descriptor in a register may name a binding that no other does.
-            let after = self.entries.last().map_or(1, |&(at, _)| usize::from(at) + 1);
+            let after = self.entries.last().map_or(8, |&(at, _)| usize::from(at) + 1);
             let others = self.candidates.iter().map(|it| it.surface).filter(|it| !chosen.contains(it));
             table[after..].iter_mut().zip(others).for_each(|(entry, surface)| *entry = surface);
             self.entries.iter().zip(chosen).for_each(|(&(at, _), surface)| table[usize::from(at)] = surface);

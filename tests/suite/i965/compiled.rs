@@ -3,10 +3,12 @@
 use super::iga;
 use crate::support::{read, tools};
 use rayon::prelude::*;
-use shaderegg::i965::abi::{Description, Dispatch};
+use shaderegg::i965::abi::{Description, Dispatch, Stage};
 use shaderegg::i965::emulator::Shader;
 use shaderegg::i965::isa::{self, Generation};
-use shaderegg::interp::{Inputs, Tolerance};
+use shaderegg::interp::{Data, Inputs, Slot, Tolerance};
+use shaderegg::ir::Scalar;
+use shaderegg::ir::spv::BuiltIn;
 use shaderegg::{CompileOptions, MachineCode, Module, Optimizer, Target};
 use std::path::Path;
 
@@ -32,7 +34,18 @@ fn computes_rightly(module: &Module, code: &MachineCode, context: &str) {
     for (reference, tolerance) in [(code.lowered(), Tolerance::Exact), (module, Tolerance::VULKAN)] {
         let shader = Shader { code: code.words(), description: &description, module: reference, entry: 0 };
         for seed in 0..2 {
-            let inputs = shader.adapt(Inputs::tame(module, 0, seed).unwrap().filling(16));
+            let mut inputs = Inputs::tame(module, 0, seed).unwrap().filling(16);
+            // The last thread is not full, and some pixels are helpers.
+            match description.interface.stage {
+                Stage::Vertex if seed == 1 => inputs.invocations = 11,
+                Stage::Fragment if seed == 1 => {
+                    let helpers = Data::from_lanes(Scalar::BOOL, (0..12).map(|at| u64::from(at % 5 == 0)));
+                    inputs.stage.insert(Slot::BuiltIn(BuiltIn::HelperInvocation), helpers);
+                    inputs.invocations = 12;
+                }
+                _ => {}
+            }
+            let inputs = shader.adapt(inputs);
             let verdict = shader.compare(&inputs, tolerance).expect(context).verdict;
             assert_eq!(verdict.difference, None, "{context}, seed {seed}, {tolerance:?}");
         }
