@@ -139,7 +139,7 @@ impl Emitter<'_> {
 
     /// The layout of a message that moves one scalar for each channel, if an access needs such a one.
     fn scattered(&self, access: &Access) -> Option<Simd> {
-        let is_word = access.bytes() == 4 && access.offset % 4 == 0 && !is_scratch(access);
+        let is_word = access.bytes() == 4 && access.offset.is_multiple_of(4) && !is_scratch(access);
         (!is_word).then(|| if self.is_vec4() { Simd::Eight } else { self.simd() })
     }
 

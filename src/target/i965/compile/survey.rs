@@ -292,11 +292,11 @@ impl<'a> Survey<'a> {
     fn find_rereads(&mut self) -> Result<()> {
         let (mut written, mut accesses) = (HashSet::<Binding>::new(), Vec::new());
         for stmt in &self.function.body.stmts {
-            let mut visit = |value: Value| match opcode_of(self.declarations, &self.function[value]) {
-                Some(opcode @ (spv::Op::ImageRead | spv::Op::ImageWrite)) => {
-                    accesses.push((opcode == spv::Op::ImageWrite, value))
+            let mut visit = |value: Value| {
+                let opcode = opcode_of(self.declarations, &self.function[value]);
+                if let Some(opcode @ (spv::Op::ImageRead | spv::Op::ImageWrite)) = opcode {
+                    accesses.push((opcode == spv::Op::ImageWrite, value));
                 }
-                _ => {}
             };
             match stmt {
                 &Stmt::Inst(value) => visit(value),
