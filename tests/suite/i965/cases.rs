@@ -77,6 +77,27 @@ fn an_unsupported_feature_is_an_error_that_names_it() {
 }
 
 #[test]
+fn the_sampler_does_not_read_an_image_that_may_have_been_written() {
+    let aliased = "spirv_decorate(20)";
+    for (marks, written, is_refused) in
+        [("", "to", false), ("", "from", true), ("coherent", "to", true), (aliased, "to", true)]
+    {
+        let source = format!(
+            "#version 450
+            #extension GL_EXT_spirv_intrinsics : require
+            {marks} layout(binding = 0, rgba8) uniform image2D from;
+            {marks} layout(binding = 1, rgba8) uniform image2D to;
+            void main() {{ imageStore({written}, ivec2(0), vec4(1)); imageStore(to, ivec2(1), imageLoad(from, ivec2(2))); }}"
+        );
+        let module = read(&tools::compile("comp", &source, &[]).unwrap()).unwrap();
+        let error = emitted::compile(&module, Target::Bdw, &CompileOptions::default(), &[]).err();
+        let refusal =
+            "cannot compile a read of an image of format Rgba8 that may just have been written for bdw";
+        assert_eq!(error.as_deref(), is_refused.then_some(refusal), "{marks} {written}");
+    }
+}
+
+#[test]
 fn compaction_changes_only_the_size() {
     let [short, long] = [false, true].map(|no_compaction| {
         let options = CompileOptions { no_compaction, ..CompileOptions::default() };

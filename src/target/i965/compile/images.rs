@@ -185,8 +185,8 @@ impl Emitter<'_> {
     /// Only the data port sees what the shader has written, and it converts no format but these.
     fn reads_through_port(&self, value: Value, ty: ImageType, form: ImageForm) -> Result<bool> {
         use ImageFormat::{R32f, R32i, R32ui};
-        let root = self.function.pointer_root(self.survey.resource(self.function[value].args[0], false)?.1);
-        let is_marked = |mark| matches!(self.function[root].kind, Kind::Global(id) if self.declarations.globals[id].decoration(mark).is_some());
+        let pointer = self.survey.resource(self.function[value].args[0], false)?.1;
+        let is_marked = |mark| self.survey.is_marked(pointer, mark);
         let may_change = self.survey.rereads.contains(value)
             || is_marked(Decoration::Coherent)
             || is_marked(Decoration::Volatile)

@@ -288,7 +288,13 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// Finds the reads of storage images that a write to the same binding may come before.
+    /// Whether the variable that a pointer leads into has a decoration.
+    pub fn is_marked(&self, pointer: Value, mark: spv::Decoration) -> bool {
+        let Kind::Global(id) = self.function[self.function.pointer_root(pointer)].kind else { return false };
+        self.declarations.globals[id].decoration(mark).is_some()
+    }
+
+    /// Finds the reads of storage images that a write to the same image may come before.
     fn find_rereads(&mut self) -> Result<()> {
         let (mut written, mut accesses) = (HashSet::<Binding>::new(), Vec::new());
         for stmt in &self.function.body.stmts {
@@ -308,10 +314,11 @@ impl<'a> Survey<'a> {
                 accesses.sort_by_key(|&(is_write, _)| !is_write);
             }
             for (is_write, value) in accesses.drain(..) {
-                let binding = self.resource(self.function[value].args[0], false)?.0.binding;
+                let (resource, pointer, _) = self.resource(self.function[value].args[0], false)?;
+                let is_aliased = self.is_marked(pointer, spv::Decoration::Aliased);
                 if is_write {
-                    written.insert(binding);
-                } else if written.contains(&binding) {
+                    written.insert(resource.binding);
+                } else if written.contains(&resource.binding) || is_aliased && !written.is_empty() {
                     self.rereads.insert(value);
                 }
             }
