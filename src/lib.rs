@@ -48,6 +48,7 @@ pub mod ir;
 mod optimizer;
 mod pipeline;
 mod regalloc;
+mod regroup;
 pub mod rules;
 mod smallest;
 mod spirv;

@@ -7,12 +7,12 @@ use crate::cfg::{
     tails, unroll, walk,
 };
 use crate::context::Context;
-use crate::egraph::{self, Engine, Outcome};
+use crate::egraph::{self, Engine, Outcome, Scope};
 use crate::ir::{FloatEnv, FuncId, Function, GlobalId, Module, Stmt, spv};
 use crate::rules::RuleSet;
 use crate::stats::Applied;
 use crate::target::{CostModel, INSTRUCTION};
-use crate::{Error, FloatPolicy, Optimizer, Target};
+use crate::{Error, FloatPolicy, Optimizer, Target, regroup};
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 /// The classical passes and the e-graph take turns at most this often.
@@ -39,6 +39,7 @@ pub const PHASES: &[&str] = &[
     "dead-overwrite",
     "if-conversion",
     "split-alu-of-phi",
+    "regroup",
     "peel-initial-break",
     "hoist",
     "sink",
@@ -202,6 +203,12 @@ impl Runner<'_> {
             if !has_changed {
                 break;
             }
+        }
+        let regroup = |function: &mut Function, context: &mut Context, model: &mut CostModel| {
+            regroup::run(function, &lanes, Scope::Everything, context, model)
+        };
+        if rules.regroups && self.weigh("regroup", regroup) {
+            self.remove_dead_code();
         }
         self.place();
         outcome

@@ -8,6 +8,8 @@ use cranelift_entity::EntitySet;
 
 /// A constant this small, added or taken as a floor, keeps a divisor or a root's operand from zero.
 const GUARD_SIZE: f64 = 1e-3;
+/// Divisors that guards keep from zero are merged only while their product stays above this.
+pub const LEAST_MERGED_FLOOR: f64 = 1e-14;
 /// A factor this large leaves little but rounding noise in a fraction.
 const HASH_FACTOR: f64 = 100.0;
 /// A bound this large tests for infinity.
@@ -67,6 +69,11 @@ pub fn guard(function: &mut Function, values: impl Iterator<Item = Value>) {
     }
 }
 
+/// The small constant that keeps `value` from zero, if one does.
+pub fn floor(function: &Function, declarations: &Declarations, value: Value) -> Option<f64> {
+    Idioms { function, declarations }.floor(value)
+}
+
 struct Idioms<'f> {
     function: &'f Function,
     declarations: &'f Declarations,
@@ -92,24 +99,28 @@ impl Idioms<'_> {
         self.has_constant(value, |size| size > 0.0 && size <= GUARD_SIZE * 1.001)
     }
 
-    /// Whether a small constant keeps `value` from zero.
-    fn is_guard(&self, value: Value) -> bool {
+    fn floor(&self, value: Value) -> Option<f64> {
         let inst = &self.function[self.origin(value)];
-        matches!(inst.kind, Kind::Pure(Op::FAdd | Op::FMax | Op::NMax | Op::FClamp | Op::NClamp))
-            && inst.args[..2].iter().any(|&arg| self.is_small(arg))
+        let Kind::Pure(Op::FAdd | Op::FMax | Op::NMax | Op::FClamp | Op::NClamp) = inst.kind else {
+            return None;
+        };
+        let &small = inst.args[..2].iter().find(|&&arg| self.is_small(arg))?;
+        let sizes = self.function.number(self.origin(small), self.declarations)?.floats().map(f64::abs);
+        sizes.filter(|&size| size > 0.0).reduce(f64::min)
     }
 
     /// Whether an operation brings two guarded divisors together, whose product may underflow.
     fn joins_guarded_divisors(&self, op: Op, args: &[Value]) -> bool {
-        let is_quotient = |value: Value| {
+        let divisor = |value: Value| {
             let inst = &self.function[self.origin(value)];
-            inst.kind == Kind::Pure(Op::FDiv) && self.is_guard(inst.args[1])
+            (inst.kind == Kind::Pure(Op::FDiv)).then(|| self.floor(inst.args[1]))?
         };
-        match (op, args) {
-            (Op::FDiv, &[a, b]) => is_quotient(a) && self.is_guard(b),
-            (Op::FMul, &[a, b]) => is_quotient(a) && is_quotient(b),
-            _ => false,
-        }
+        let floors = match (op, args) {
+            (Op::FDiv, &[a, b]) => divisor(a).zip(self.floor(b)),
+            (Op::FMul, &[a, b]) => divisor(a).zip(divisor(b)),
+            _ => None,
+        };
+        floors.is_some_and(|(a, b)| a * b < LEAST_MERGED_FLOOR)
     }
 
     /// Whether two values are computed alike, sign aside. Repeated loads have yet to be shared.

@@ -22,10 +22,13 @@ mod slice;
 
 pub use explain::Step;
 pub(crate) use graph::Graph;
+pub(crate) use guards::{LEAST_MERGED_FLOOR, floor as guard_floor};
+pub(crate) use lift::fed_by;
 pub(crate) use node::{Head, Node};
 pub(crate) use ranges::Range;
 pub use recorder::{Recorder, Uses};
 pub use saturate::StopReason;
+pub(crate) use slice::Scope;
 
 use crate::Target;
 use crate::cfg::dead_code::{self, LiveLanes};
@@ -33,7 +36,7 @@ use crate::context::Context;
 use crate::ir::{Flow, Function};
 use crate::rules::RuleSet;
 use crate::target::{Cost, CostModel};
-use slice::{Scope, Slice};
+use slice::Slice;
 
 /// How rewriting a function went.
 #[derive(Clone, Copy, Debug, Default)]
@@ -99,7 +102,14 @@ impl Engine<'_> {
             slice.as_ref().map_or(Scope::Everything, Scope::Outside),
             context,
         ));
-        if let Some(slice) = position(function, context) {
+        let mut slice = position(function, context);
+        let regroups = self.rules.regroups && context.applied.allows("regroup");
+        if let Some(within) = slice.as_ref().filter(|_| regroups)
+            && crate::regroup::run(function, &lanes, Scope::Within(within), context, self.model)
+        {
+            slice = position(function, context);
+        }
+        if let Some(slice) = slice {
             guards::guard(function, slice.values.iter().filter(|&(_, &is_in)| is_in).map(|(value, _)| value));
         }
         outcome

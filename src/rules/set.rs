@@ -53,6 +53,11 @@ pub const IN_RUST: &[[&str; 3]] = &[
     ],
     ["ranges", "Answers `lower`, `upper` and `possible-bits`.", "ranges_hold_every_result"],
     [
+        "regroup",
+        "Factors and regroups sums and products of floats, as `:float relaxed` allows.",
+        "regrouping_keeps_every_value",
+    ],
+    [
         "select-undef",
         "Takes the defined arm of a select or a phi.",
         "choosing_for_undef_keeps_every_defined_result",
@@ -95,6 +100,8 @@ impl Entry {
 #[derive(Clone, Debug)]
 pub struct RuleSet {
     by_root: Vec<Vec<Entry>>,
+    /// Whether it has the built-in rewrite that regroups sums and products.
+    pub(crate) regroups: bool,
     /// `None` until a built-in cost is changed.
     costs: Option<CostTables>,
     /// The rules that select instructions. The built-in ones are read when they are first needed.
@@ -108,6 +115,7 @@ impl RuleSet {
     pub fn empty() -> Self {
         Self {
             by_root: vec![Vec::new(); Op::ALL.len()],
+            regroups: false,
             costs: None,
             selecting: Vec::new().into(),
             selections: Default::default(),
@@ -116,7 +124,7 @@ impl RuleSet {
 
     /// The rules in the project's `rules/` folder, which are compiled in.
     pub fn built_in() -> Self {
-        let mut set = Self { selecting: OnceLock::new(), ..Self::empty() };
+        let mut set = Self { selecting: OnceLock::new(), regroups: true, ..Self::empty() };
         for form in BUILT_IN
             .iter()
             .filter(|file| !is_for_back_end(file.0))

@@ -24,11 +24,20 @@ pub struct CostTable {
     pub wide: Cost,
     /// A move of one lane in vertex code that works on four lanes at once, or `None` for scalar code.
     pub vec4_move: Option<Cost>,
+    /// How many constants a multiply-add can take as they are. Each other one takes a move.
+    pub three_source_literals: usize,
 }
 
 /// What a table can list besides operations.
-const SETTINGS: [&str; 6] =
-    ["saturate", "fused-multiply", "effect", "uniform-integer-factor", "64-bit-factor", "vec4-move"];
+const SETTINGS: [&str; 7] = [
+    "saturate",
+    "fused-multiply",
+    "effect",
+    "uniform-integer-factor",
+    "64-bit-factor",
+    "three-source-literals",
+    "vec4-move",
+];
 
 /// The tables of each target: for the SPIR-V that its driver gets, and for its back end's own instructions.
 pub type CostTables = [[Arc<CostTable>; Target::ALL.len()]; 2];
@@ -80,6 +89,7 @@ impl CostTable {
             uniform_integer: INSTRUCTION,
             wide: INSTRUCTION,
             vec4_move: None,
+            three_source_literals: 1,
         };
         for form in Source::new(name, text).trusted_forms().skip(1) {
             form.read(|form| table.read(form)).unwrap_or_else(|error| panic!("{error}"));
@@ -102,7 +112,9 @@ impl CostTable {
 
     /// Each name that has a cost of its own, with that cost in instructions.
     pub fn entries(&self) -> impl Iterator<Item = (&'static str, f64)> {
-        let settings = [self.saturate, self.fused_multiply, self.effect, self.uniform_integer, self.wide];
+        let literals = self.three_source_literals as Cost * INSTRUCTION;
+        let settings =
+            [self.saturate, self.fused_multiply, self.effect, self.uniform_integer, self.wide, literals];
         let settings = SETTINGS.into_iter().zip(settings.map(Some).into_iter().chain([self.vec4_move]));
         let all = Op::ALL.iter().map(|&op| (op.name(), self.lane(op))).chain(settings);
         all.filter_map(|(name, cost)| Some((name, cost? as f64 / INSTRUCTION as f64)))
@@ -135,6 +147,7 @@ impl CostTable {
                 "effect" => self.effect = cost,
                 "uniform-integer-factor" => self.uniform_integer = cost,
                 "64-bit-factor" => self.wide = cost,
+                "three-source-literals" => self.three_source_literals = number as usize,
                 "vec4-move" => self.vec4_move = Some(cost),
                 other => {
                     let op = Op::from_name(other).filter(|op| op.is_lanewise() || op.is_machine());

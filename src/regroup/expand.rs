@@ -1,0 +1,243 @@
+//! Writes the roots of a window as sums of products.
+
+use super::network::{Def, Network, NodeId, Signed};
+use super::term::{Factor, Reach, Term, collect_like_terms};
+use super::window::Window;
+use crate::ir::Op;
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+
+const MAX_TERMS: usize = 64;
+const MAX_STEPS: usize = 600;
+const MAX_POWER: i16 = 16;
+
+/// How far to expand.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    /// How many levels of sums within products are multiplied out.
+    pub depth: u8,
+    /// Whether products that live on outside the window are taken apart too.
+    pub opens_shared: bool,
+}
+
+/// The terms of each root.
+pub struct Expansion {
+    pub sums: Vec<Vec<Term>>,
+    /// A deeper expansion would differ.
+    pub has_deeper: bool,
+    /// Opening shared products would make a difference.
+    pub has_shared: bool,
+}
+
+struct Expander<'e> {
+    network: &'e mut Network,
+    window: &'e Window,
+    opens_shared: bool,
+    terms: Vec<Term>,
+    steps: usize,
+    has_deeper: bool,
+    has_shared: bool,
+}
+
+/// Gives `None` if the result would be too large, or its terms would cancel.
+pub fn run(network: &mut Network, window: &Window, extent: Extent) -> Option<Expansion> {
+    let (opens_shared, terms) = (extent.opens_shared, Vec::new());
+    let mut expander =
+        Expander { network, window, opens_shared, terms, steps: 0, has_deeper: false, has_shared: false };
+    let mut sums = Vec::with_capacity(window.roots.len());
+    for &root in &window.roots {
+        expander.open(Signed::of(root), extent.depth)?;
+        let mut terms = std::mem::take(&mut expander.terms);
+        terms.iter_mut().for_each(|term| combine_roots(expander.network, term));
+        collect_like_terms(&mut terms)?;
+        sums.push(terms);
+    }
+    let Expander { has_deeper, has_shared, .. } = expander;
+    find_reaches(network, &mut sums);
+    Some(Expansion { sums, has_deeper, has_shared })
+}
+
+fn multiply(term: &mut Term, by: Signed, power: i16) {
+    term.coefficient *= if by.is_negated() && power % 2 != 0 { -1.0 } else { 1.0 };
+    term.multiply(Factor { node: by.node(), power, reach: Reach::CONSTANT });
+}
+
+impl Expander<'_> {
+    fn is_interior(&self, signed: Signed) -> bool {
+        self.window.interior.contains(&signed.node())
+    }
+
+    /// A difference of two values may be far smaller than either, so nothing may come between them.
+    fn is_difference(&self, def: Def) -> bool {
+        let is_modest = |&term: &Signed| self.network.number(term).is_some_and(|number| number.abs() <= 16.0);
+        let has_constant = |terms: &[Signed]| terms.iter().any(|&term| self.network.number(term).is_some());
+        matches!(def, Def::Add(terms @ [a, b])
+            if !terms.iter().any(is_modest) && (a.is_negated() != b.is_negated() || has_constant(&terms)))
+    }
+
+    /// Appends the terms of a value.
+    fn sum(&mut self, signed: Signed, depth: u8) -> Option<()> {
+        let (is_interior, signed) = (self.is_interior(signed), self.network.resolve(signed));
+        let def = self.network[signed.node()].def;
+        match def {
+            Def::Add(_) | Def::Fma(_)
+                if is_interior && self.is_interior(signed) && !self.is_difference(def) =>
+            {
+                self.open(signed, depth)
+            }
+            _ => self.product(Term::constant(1.0), &[signed], depth),
+        }
+    }
+
+    /// Appends the terms of a node's definition.
+    fn open(&mut self, signed: Signed, depth: u8) -> Option<()> {
+        let with_sign = |term: Signed| term.negated_if(signed.is_negated());
+        let mut unit = Term::constant(1.0);
+        match self.network[signed.node()].def {
+            Def::Add(terms) => terms.into_iter().try_for_each(|term| self.sum(with_sign(term), depth)),
+            Def::Mul([a, b]) => self.product(unit, &[with_sign(a), b], depth),
+            Def::Fma([a, b, c]) => {
+                self.sum(with_sign(c), depth)?;
+                self.product(unit, &[with_sign(a), b], depth)
+            }
+            Def::Mix([a, b, t]) => {
+                let t = self.network.resolve(t);
+                let rest = self.network.add(Def::Add([Signed::ONE, -t]));
+                [(a, rest), (b, t)].into_iter().try_for_each(|(end, weight)| {
+                    let mut term = unit.clone();
+                    multiply(&mut term, weight, 1);
+                    self.product(term, &[with_sign(end)], depth)
+                })
+            }
+            Def::Rcp(a) => {
+                self.factor(&mut unit, with_sign(a), -1)?;
+                self.product(unit, &[], depth)
+            }
+            _ => None,
+        }
+    }
+
+    fn factor(&mut self, term: &mut Term, signed: Signed, power: i16) -> Option<()> {
+        self.steps += 1;
+        let signed = self.network.resolve(signed);
+        let with_sign = |factor: Signed| factor.negated_if(signed.is_negated());
+        let def = self.network[signed.node()].def;
+        let is_open =
+            self.is_interior(signed) || self.opens_shared && !self.window.roots.contains(&signed.node());
+        match def {
+            _ if self.steps > MAX_STEPS || power.abs() > MAX_POWER => return None,
+            Def::Const(_) => term.coefficient *= self.network.number(signed)?.powi(power.into()),
+            Def::Mul([a, b]) if is_open => {
+                self.factor(term, with_sign(a), power)?;
+                self.factor(term, b, power)?;
+            }
+            Def::Rcp(a) if is_open => self.factor(term, with_sign(a), -power)?,
+            _ => {
+                self.has_shared |= matches!(def, Def::Mul(_) | Def::Rcp(_));
+                multiply(term, signed, power);
+            }
+        }
+        Some(())
+    }
+
+    /// Appends `term` times some values, multiplied out over one of them that is a sum.
+    fn product(&mut self, mut term: Term, factors: &[Signed], depth: u8) -> Option<()> {
+        factors.iter().try_for_each(|&factor| self.factor(&mut term, factor, 1))?;
+        let is_sum = |factor: &&Factor| {
+            let def = self.network[factor.node].def;
+            factor.power == 1
+                && matches!(def, Def::Add(_) | Def::Fma(_) | Def::Mix(_))
+                && self.is_interior(Signed::of(factor.node))
+                && !self.is_difference(def)
+        };
+        let mut sums = term.factors.iter().filter(is_sum);
+        let chosen = sums.clone().max_by_key(|factor| (self.network[factor.node].readers == 1, factor.node));
+        match chosen.copied() {
+            Some(sum) if depth > 0 => {
+                let (first, mut rest) = (self.terms.len(), term.clone());
+                rest.multiply(Factor { power: -1, ..sum });
+                self.open(Signed::of(sum.node), depth - 1)?;
+                if self.may_distribute(&rest, &self.terms[first..]) {
+                    self.terms[first..].iter_mut().for_each(|inner| inner.multiply_by(&rest));
+                    return Some(());
+                }
+                self.terms.truncate(first);
+            }
+            _ => self.has_deeper |= sums.next().is_some(),
+        }
+        self.terms.push(term);
+        (self.terms.len() <= MAX_TERMS).then_some(())
+    }
+
+    /// Whether multiplying out makes no terms that cancel, and multiplies no zero by an infinity.
+    fn may_distribute(&self, factor: &Term, terms: &[Term]) -> bool {
+        let may_be_infinite = |factor: &Factor| {
+            let def = self.network[factor.node].def;
+            factor.power < 0 || matches!(def, Def::Rcp(_) | Def::Function(Op::RSqrt | Op::Log2 | Op::Exp2, _))
+        };
+        let is_negative = |term: &Term| term.coefficient < 0.0;
+        // In `(k - t) * a`, a fused `k*a - t*a` rounds once if `k*a` is exact.
+        let is_exact = |constant: &Term| {
+            let product = constant.coefficient * factor.coefficient;
+            let is_power_of_two = constant.magnitude().to_bits().trailing_zeros() >= 23;
+            constant.factors.is_empty()
+                && (is_power_of_two || factor.factors.is_empty() && f64::from(product as f32) == product)
+        };
+        let is_alone = factor.factors.is_empty() && !factor.is_scaled();
+        is_alone
+            || !factor.factors.iter().any(may_be_infinite)
+                && (terms.iter().all(|term| is_negative(term) == is_negative(&terms[0]))
+                    || terms.len() == 2 && terms.iter().any(is_exact))
+    }
+}
+
+/// Combines a value with its square root and the reciprocal of that.
+fn combine_roots(network: &mut Network, term: &mut Term) {
+    let base = |network: &Network, node: NodeId| match network[node].def {
+        Def::Function(Op::Sqrt, base) => Some((network.resolve(base), 1)),
+        Def::Function(Op::RSqrt, base) => Some((network.resolve(base), -1)),
+        _ => None,
+    };
+    let bases: SmallVec<[Signed; 4]> =
+        term.factors.iter().filter_map(|factor| Some(base(network, factor.node)?.0)).collect();
+    for square in bases {
+        let mut halves = 2 * term.power(square.node());
+        multiply(term, square, -halves / 2);
+        term.factors.retain(|factor| match base(network, factor.node) {
+            Some((base, sign)) if base == square => {
+                halves += sign * factor.power;
+                false
+            }
+            _ => true,
+        });
+        let reciprocal_root = Def::Function(Op::RSqrt, square);
+        let is_live = |root: Signed| network[root.node()].readers > 0;
+        if halves < 0 && (halves % 2 != 0 || network.find(reciprocal_root).is_some_and(is_live)) {
+            multiply(term, network.add(reciprocal_root), -halves);
+            continue;
+        }
+        multiply(term, square, halves / 2);
+        if halves % 2 != 0 {
+            multiply(term, network.add(Def::Function(Op::Sqrt, square)), 1);
+        }
+    }
+}
+
+/// Tells each factor and coefficient which roots have it.
+fn find_reaches(network: &Network, sums: &mut [Vec<Term>]) {
+    let coefficient = |term: &Term| 1 << 32 | u64::from(term.magnitude().to_bits());
+    let mut roots: HashMap<u64, u16> = HashMap::new();
+    for (at, terms) in sums.iter().enumerate().filter(|_| sums.len() > 1) {
+        for term in terms {
+            let keys = term.factors.iter().map(|factor| factor.node.into()).chain([coefficient(term)]);
+            keys.for_each(|key| *roots.entry(key).or_default() |= 1 << at);
+        }
+    }
+    let roots = |key: u64| roots.get(&key).copied().unwrap_or(1);
+    for term in sums.iter_mut().flatten() {
+        term.coefficient_reach.roots = roots(coefficient(term));
+        for factor in &mut term.factors {
+            factor.reach = Reach { roots: roots(factor.node.into()), rate: network[factor.node].rate };
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! Puts a function's float arithmetic into a network, lane by lane.
+
+use super::network::{Def, Network, ONCE, Rate, Signed};
+use crate::cfg::dead_code::{self, LiveLanes};
+use crate::cfg::{alias, induction, walk};
+use crate::context::Context;
+use crate::egraph::{Scope, fed_by, guard_floor};
+use crate::ir::meaning::{self, Domain};
+use crate::ir::{
+    Block, Flags, Function, Inst, Kind, LaneMask, Loop, Op, Scalar, Shape, Stmt, Tensor, Type, Value,
+    lanes_of,
+};
+use cranelift_entity::SecondaryMap;
+use smallvec::SmallVec;
+use std::f64::consts::{LN_2, LOG2_E};
+use std::ops::Range;
+
+/// Drivers unroll a loop of up to about this many trips, and then compute its invariants once.
+const UNROLLED_TRIPS: usize = 32;
+const MAX_RATE: Rate = 64 * ONCE;
+
+/// Where the nodes of a value are listed.
+#[derive(Clone, Default)]
+pub struct Listing {
+    /// The nodes that its expansion made or met.
+    pub steps: Range<u32>,
+    pub lanes: Range<u32>,
+}
+
+#[derive(Default)]
+pub struct Lifted {
+    listings: SecondaryMap<Value, Listing>,
+    listed: Vec<Signed>,
+}
+
+impl Lifted {
+    fn list(&self, range: &Range<u32>) -> &[Signed] {
+        &self.listed[range.start as usize..range.end as usize]
+    }
+
+    /// Empty for a value that no arithmetic reads or makes.
+    pub fn lanes(&self, value: Value) -> &[Signed] {
+        self.list(&self.listings[value].lanes)
+    }
+
+    pub fn steps(&self, value: Value) -> &[Signed] {
+        self.list(&self.listings[value].steps)
+    }
+}
+
+struct Lifter<'l, 'c> {
+    network: &'l mut Network,
+    function: &'l Function,
+    context: &'l Context<'c>,
+    live: &'l LiveLanes,
+    scope: Scope<'l>,
+    lifted: Lifted,
+    /// The rate and the time of each value.
+    origins: SecondaryMap<Value, (Rate, u32)>,
+    rate: Rate,
+    time: u32,
+}
+
+pub fn run(
+    network: &mut Network,
+    function: &Function,
+    live: &LiveLanes,
+    scope: Scope,
+    context: &Context,
+) -> Lifted {
+    let (lifted, origins) = (Lifted::default(), SecondaryMap::with_default((ONCE, 0)));
+    let mut lifter = Lifter { network, function, context, live, scope, lifted, origins, rate: ONCE, time: 0 };
+    lifter.block(&function.body, &[], None);
+    lifter.lifted
+}
+
+fn float_shape(ty: Type) -> Option<Shape> {
+    ty.shape().filter(|shape| shape.scalar == Scalar::F32)
+}
+
+/// Whether an instruction is float arithmetic that may be regrouped, or moves the lanes of floats about.
+pub fn is_expanded(inst: &Inst, function: &Function, context: &Context) -> bool {
+    use Op::*;
+    let (Kind::Pure(op), Some(_)) = (inst.kind, float_shape(inst.ty)) else { return false };
+    let is_free_to_change = context.env.mode(32).permissions(inst.flags) == Flags::RELAXED
+        && !inst.flags.intersects(Flags::GUARDED | Flags::MEDIUMP | Flags::NONUNIFORM);
+    let is_finite = |&arg: &Value| {
+        function.number(arg, context.declarations).is_none_or(|number| number.floats().all(f64::is_finite))
+    };
+    match op {
+        Copy | Construct | Extract | Swizzle | Splat | Transpose => {
+            float_shape(function[inst.args[0]].ty).is_some() && !inst.flags.contains(Flags::NONUNIFORM)
+        }
+        Length | Distance if function[inst.args[0]].ty == Type::F32 => false,
+        FAdd | FSub | FMul | FDiv | FNeg | Fma | Mix | Radians | Degrees | Sqrt | RSqrt | Exp | Exp2
+        | Log | Log2 | Dot | Length | Distance | Normalize | Cross | Reflect | MatVec | VecMat | MatMul
+        | MatScale | Outer | Determinant | Inverse => is_free_to_change && inst.args.iter().all(is_finite),
+        _ => false,
+    }
+}
+
+impl Lifter<'_, '_> {
+    fn define(&mut self, values: &[Value], rate: Rate) {
+        for &value in values.iter().filter(|&&value| self.scope.lifts(value)) {
+            self.time += 1;
+            self.origins[value] = (rate, self.time);
+        }
+    }
+
+    /// Notes that the program reads these lanes as they are.
+    fn read(&mut self, value: Value, lanes: LaneMask) {
+        let nodes = self.lifted.lanes(value);
+        for lane in lanes_of(lanes).take_while(|&lane| lane < nodes.len()) {
+            self.network.read(nodes[lane].node());
+        }
+    }
+
+    fn list(&mut self, value: Value, first_step: usize, lanes: &[Signed]) {
+        let first = self.lifted.listed.len() as u32;
+        self.lifted.listed.extend(lanes);
+        self.lifted.listings[value] =
+            Listing { steps: first_step as u32..first, lanes: first..first + lanes.len() as u32 };
+    }
+
+    fn operand(&mut self, value: Value) -> Tensor<Signed> {
+        let (function, declarations) = (self.function, &*self.context.declarations);
+        let (shape, number) =
+            (function[value].ty.shape().expect("a number"), function.number(value, declarations));
+        if shape.scalar != Scalar::F32 {
+            // The constant indices of a move stand for themselves.
+            return Tensor::from_fn(shape, |lane| Signed::of(number.expect("an index").lanes[lane] as u32));
+        } else if self.lifted.lanes(value).is_empty() {
+            let ((rate, time), floor) = (self.origins[value], guard_floor(function, declarations, value));
+            let lane = |lane: usize| match number.map(|number| Scalar::F32.to_float(number.lanes[lane])) {
+                Some(number) if number.is_finite() => self.network.constant(number),
+                _ => self.network.leaf(value, lane as u8, rate, time, floor.map(|floor| floor as f32)),
+            };
+            let lanes = Tensor::from_fn(shape, lane).lanes;
+            self.list(value, self.lifted.listed.len(), &lanes);
+        }
+        Tensor { shape, lanes: self.lifted.lanes(value).into() }
+    }
+
+    fn instruction(&mut self, value: Value) {
+        let (function, declarations) = (self.function, &*self.context.declarations);
+        let inst = &function[value];
+        let is_repeatable = match inst.kind {
+            Kind::Pure(_) | Kind::Access => true,
+            Kind::Load => alias::is_read_only(function, declarations, inst.args[0]),
+            _ => false,
+        };
+        let rate = inst.args.iter().fold(ONCE, |rate, &arg| rate.max(self.origins[arg].0));
+        self.define(&[value], if is_repeatable { rate } else { self.rate });
+        let (Kind::Pure(op), true) = (inst.kind, is_expanded(inst, function, self.context)) else {
+            if inst.args.iter().any(|&arg| !self.lifted.lanes(arg).is_empty()) {
+                let live =
+                    if matches!(inst.kind, Kind::Pure(_)) { self.live[value] } else { inst.ty.all_lanes() };
+                let demands = dead_code::demands(function, declarations, inst, live);
+                inst.args.iter().zip(demands).for_each(|(&arg, lanes)| self.read(arg, lanes));
+            }
+            return;
+        };
+        let operands: SmallVec<[Tensor<Signed>; 4]> =
+            inst.args.iter().map(|&arg| self.operand(arg)).collect();
+        let (shape, first_step) = (inst.ty.shape().expect("a float"), self.lifted.listed.len());
+        let mut steps = Steps { network: self.network, met: &mut self.lifted.listed };
+        let result = match op {
+            Op::Mix => Tensor::from_fn(shape, |lane| steps.mix([0, 1, 2].map(|at| operands[at].lanes[lane]))),
+            _ => meaning::evaluate(&mut steps, op, shape, &operands.iter().collect::<SmallVec<[_; 4]>>()),
+        };
+        self.list(value, first_step, &result.lanes);
+    }
+
+    fn feed(&mut self, phis: &[Value], args: &[Value]) {
+        let scope = self.scope;
+        for (&phi, &arg) in phis.iter().zip(args).filter(|&(&phi, _)| scope.lifts(phi)) {
+            self.read(arg, self.live[phi]);
+        }
+    }
+
+    fn repetition(&mut self, repeat: &Loop) {
+        self.feed(&repeat.params, &repeat.inits);
+        let is_innermost = walk::is_simple(repeat) && !walk::has_loop(&repeat.body);
+        let trips =
+            is_innermost.then(|| induction::trip_count(repeat, self.function, self.context, UNROLLED_TRIPS));
+        let outer = self.rate;
+        // Work that moves out of a loop which stays is still in the program, and then holds a register.
+        self.rate = trips
+            .flatten()
+            .map_or(outer + outer / 2, |(trips, _)| outer * trips.max(1) as Rate)
+            .min(MAX_RATE);
+        self.define(&repeat.params, self.rate);
+        self.block(&repeat.body, &[], Some(repeat));
+        self.rate = outer;
+    }
+
+    fn block(&mut self, block: &Block, yields: &[Value], within: Option<&Loop>) {
+        for stmt in &block.stmts {
+            match stmt {
+                &Stmt::Inst(value) if self.scope.lifts(value) => self.instruction(value),
+                Stmt::Inst(_) => {}
+                Stmt::Branch(branch) => {
+                    branch.arms.iter().for_each(|arm| self.block(arm, &branch.results, within));
+                    self.define(&branch.results, self.rate);
+                }
+                Stmt::Loop(repeat) => {
+                    self.repetition(repeat);
+                    self.define(&repeat.results, self.rate);
+                }
+            }
+        }
+        match fed_by(
+            block.exit.kind,
+            yields,
+            within.map_or([&[]; 2], |repeat| [&repeat.params, &repeat.results]),
+        ) {
+            Some(phis) => self.feed(phis, &block.exit.args),
+            None if self.scope.rewrites_endings() => {
+                block.exit.args.iter().for_each(|&arg| self.read(arg, LaneMask::MAX));
+            }
+            None => {}
+        }
+    }
+}
+
+/// Expands an operation's definition into nodes.
+struct Steps<'s> {
+    network: &'s mut Network,
+    met: &'s mut Vec<Signed>,
+}
+
+impl Steps<'_> {
+    fn add(&mut self, def: Def) -> Signed {
+        let node = self.network.add(def);
+        self.met.push(node);
+        node
+    }
+
+    fn mix(&mut self, [a, b, t]: [Signed; 3]) -> Signed {
+        let [start, end, weight] = [a, b, t].map(|operand| self.network.number(operand));
+        let terms = if start.is_some() && end.is_some() {
+            let span = self.add(Def::Add([b, -a]));
+            [a, self.add(Def::Mul([span, t]))]
+        } else if weight.is_some() || start == Some(0.0) || end == Some(0.0) {
+            let rest = self.add(Def::Add([Signed::ONE, -t]));
+            [self.add(Def::Mul([a, rest])), self.add(Def::Mul([b, t]))]
+        } else {
+            return self.add(Def::Mix([a, b, t]));
+        };
+        self.add(Def::Add(terms))
+    }
+}
+
+impl Domain for Steps<'_> {
+    type Lane = Signed;
+
+    fn constant(&mut self, scalar: Scalar, bits: u64) -> Signed {
+        self.network.constant(scalar.to_float(bits))
+    }
+
+    fn primitive(&mut self, op: Op, _: Scalar, _: Scalar, x: &[Signed]) -> Signed {
+        let def = match op {
+            Op::FNeg => return -x[0],
+            Op::FAdd => Def::Add([x[0], x[1]]),
+            Op::FSub => Def::Add([x[0], -x[1]]),
+            Op::FMul => Def::Mul([x[0], x[1]]),
+            Op::FDiv => Def::Mul([x[0], self.add(Def::Rcp(x[1]))]),
+            Op::Fma => Def::Add([self.add(Def::Mul([x[0], x[1]])), x[2]]),
+            Op::Sqrt | Op::RSqrt | Op::Exp2 | Op::Log2 => Def::Function(op, x[0]),
+            Op::Exp => {
+                let scale = self.network.constant(LOG2_E);
+                Def::Function(Op::Exp2, self.add(Def::Mul([x[0], scale])))
+            }
+            Op::Log => Def::Mul([self.add(Def::Function(Op::Log2, x[0])), self.network.constant(LN_2)]),
+            // Only a requirement compares, and those are not kept.
+            _ => return Signed::ZERO,
+        };
+        self.add(def)
+    }
+
+    fn index(&self, lane: Signed) -> usize {
+        lane.node() as usize
+    }
+
+    fn require(&mut self, _: Signed) {}
+}

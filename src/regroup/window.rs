@@ -1,0 +1,141 @@
+//! Chooses the sets of nodes that are regrouped together, and finds what only they read.
+//!
+//! A factor that several lanes share, or a product that several sums read, pays to move only if all of its
+//! readers change at once. So each shared node gives a window of its readers, and one of their readers.
+
+use super::network::{Def, Network, NodeId, Signed};
+use super::term::MAX_ROOTS;
+use hashbrown::{HashMap, HashSet};
+use smallvec::SmallVec;
+
+/// A longer sum is cut into pieces of this many nodes.
+const MAX_CLUSTER: u32 = 48;
+/// How many times a window grows to take in the readers of its roots.
+const LEVELS: usize = 2;
+/// The readers of one node are taken in groups of this many, which splits no vector of 3 or 4 lanes.
+const GROUP: usize = 12;
+const MAX_INTERIOR: usize = 200;
+/// How many sums deep a window looks.
+pub const MAX_DEPTH: u8 = 2;
+
+pub type Roots = SmallVec<[NodeId; 8]>;
+
+/// Whether an operand belongs to the same sum of products as its reader.
+fn is_absorbed(reader: &Def, at: usize, operand: &Def) -> bool {
+    let is_product = matches!(operand, Def::Mul(_) | Def::Rcp(_) | Def::Same(_));
+    match reader {
+        Def::Add(_) | Def::Same(_) => operand.is_arithmetic(),
+        Def::Fma(_) if at == 2 => operand.is_arithmetic(),
+        Def::Fma(_) | Def::Mul(_) | Def::Rcp(_) => is_product,
+        _ => false,
+    }
+}
+
+/// The roots of every window, in the order in which to try them.
+pub fn all(network: &Network) -> Vec<Roots> {
+    let live = network.live_nodes();
+    let (mut heads, mut sizes): (Vec<NodeId>, _) =
+        ((0..network.len()).collect(), vec![0; network.len() as usize]);
+    // Each node that is no part of a cluster, with the head of each cluster that reads it.
+    let mut reads: Vec<(NodeId, NodeId)> = Vec::new();
+    for &node in live.iter().rev() {
+        let (def, head) = (&network[node].def, heads[node as usize]);
+        if matches!(def, Def::Same(_)) || !def.is_arithmetic() {
+            continue;
+        }
+        sizes[head as usize] += 1;
+        for (at, operand) in def.operands().iter().map(|operand| operand.node()).enumerate() {
+            let read = &network[operand];
+            let has_room = sizes[head as usize] < MAX_CLUSTER || matches!(read.def, Def::Mul(_));
+            if read.readers == 1 && has_room && is_absorbed(def, at, &read.def) {
+                heads[operand as usize] = head;
+            } else if !matches!(read.def, Def::Const(_)) {
+                reads.push((operand, head));
+            }
+        }
+    }
+    reads.sort_unstable();
+    reads.dedup();
+    let readers_of = |node: NodeId| {
+        let first = reads.partition_point(|&(read, _)| read < node);
+        reads[first..].iter().take_while(move |&&(read, _)| read == node).map(|&(_, head)| head)
+    };
+    let mut windows: Vec<Roots> = live
+        .iter()
+        .filter(|&&node| sizes[node as usize] > 0)
+        .map(|&head| Roots::from_slice(&[head]))
+        .collect();
+    for readers in reads.chunk_by(|a, b| a.0 == b.0).filter(|readers| readers.len() > 1) {
+        for group in readers.chunks(GROUP) {
+            let mut roots: Roots = group.iter().map(|&(_, head)| head).collect();
+            for _ in 0..LEVELS {
+                windows.push(roots.clone());
+                let mut next = Roots::new();
+                for &root in &roots {
+                    let known = next.len();
+                    next.extend(readers_of(root).take(MAX_ROOTS + 1));
+                    next.extend((next.len() - known < network[root].readers as usize).then_some(root));
+                }
+                next.sort_unstable();
+                next.dedup();
+                if next.len() > MAX_ROOTS + GROUP {
+                    break;
+                }
+                roots = next;
+            }
+            windows.push(roots);
+        }
+    }
+    let mut position = heads;
+    live.iter().zip(0..).for_each(|(&node, at)| position[node as usize] = at);
+    let last = |roots: &Roots| roots.iter().map(|&root| position[root as usize]).max();
+    windows.sort_by_cached_key(|roots| (std::cmp::Reverse(roots.len()), last(roots), roots.clone()));
+    windows.dedup();
+    windows
+}
+
+/// Roots, and the nodes that would die with them.
+#[derive(Default)]
+pub struct Window {
+    pub roots: Roots,
+    pub interior: HashSet<NodeId>,
+    /// The latest node that the roots or the interior read.
+    pub newest: NodeId,
+    reads: HashMap<NodeId, u32>,
+    pending: Vec<(NodeId, u8)>,
+}
+
+impl Window {
+    /// Moves to these roots, or to what they have become.
+    pub fn open(&mut self, network: &Network, roots: &[NodeId]) {
+        let is_live = |&root: &NodeId| network[root].readers > 0 && network[root].def.is_arithmetic();
+        self.roots =
+            roots.iter().map(|&root| network.resolve(Signed::of(root)).node()).filter(is_live).collect();
+        self.roots.sort_unstable();
+        self.roots.dedup();
+        self.interior.clear();
+        self.reads.clear();
+        self.newest = self.roots.last().copied().unwrap_or(0);
+        self.pending.extend(self.roots.iter().map(|&root| (root, 0)));
+        while let Some((node, depth)) = self.pending.pop() {
+            let def = &network[node].def;
+            for (at, operand) in def.operands().iter().map(|operand| operand.node()).enumerate() {
+                let read = &network[operand];
+                self.newest = self.newest.max(operand);
+                let depth = depth + u8::from(!is_absorbed(def, at, &read.def));
+                if !read.def.is_arithmetic() || depth > MAX_DEPTH + 1 || self.interior.len() >= MAX_INTERIOR {
+                    continue;
+                }
+                let dies = read.readers == 1 || {
+                    let reads = self.reads.entry(operand).or_default();
+                    *reads += 1;
+                    *reads == read.readers
+                };
+                if dies && self.interior.insert(operand) && !self.roots.contains(&operand) {
+                    self.pending.push((operand, depth));
+                }
+            }
+        }
+        self.roots.retain(|root| !self.interior.contains(root));
+    }
+}
