@@ -3,8 +3,8 @@
 use crate::cfg::dead_code::{self, LiveLanes};
 use crate::cfg::specialize::{self, Others};
 use crate::cfg::{
-    branches, dead_stores, flatten, forward, hoist, inline, known, peel, promote, simplify, sink, split_alu,
-    tails, unroll, walk,
+    branches, dead_stores, flatten, forward, hoist, inline, join, known, peel, promote, share, simplify,
+    sink, split_alu, tails, unroll, walk,
 };
 use crate::context::Context;
 use crate::egraph::{self, Engine, Outcome, Scope};
@@ -37,9 +37,11 @@ pub const PHASES: &[&str] = &[
     "invert-empty-then",
     "egraph",
     "dead-overwrite",
+    "factor-phi",
     "if-conversion",
     "split-alu-of-phi",
     "regroup",
+    "share-between-arms",
     "peel-initial-break",
     "hoist",
     "sink",
@@ -194,7 +196,12 @@ impl Runner<'_> {
             let mut has_changed = self.tidy() | rewritten.has_more_to_do;
             self.run("dead-overwrite", dead_stores::run);
             lanes = self.remove_dead_code();
-            let mut is_reshaped = self.restructure(&mut budget) | self.weigh("if-conversion", flatten::run);
+            let mut is_reshaped = self.restructure(&mut budget);
+            if self.weigh("factor-phi", join::run) {
+                self.remove_dead_code();
+                is_reshaped = true;
+            }
+            is_reshaped |= self.weigh("if-conversion", flatten::run);
             is_reshaped |= self.has_loops() && self.run("split-alu-of-phi", split_alu::run);
             if is_reshaped {
                 self.run("simplify", simplify::run);
@@ -207,7 +214,10 @@ impl Runner<'_> {
         let regroup = |function: &mut Function, context: &mut Context, model: &mut CostModel| {
             regroup::run(function, &lanes, Scope::Everything, context, model)
         };
-        if rules.regroups && self.weigh("regroup", regroup) {
+        if rules.regroups {
+            self.weigh("regroup", regroup);
+        }
+        if self.weigh("share-between-arms", share::run) {
             self.remove_dead_code();
         }
         self.place();

@@ -1,8 +1,9 @@
 //! If-conversion: a small branch whose arms are safe to run becomes selects.
 
-use super::{alias, estimate, walk};
+use super::speculate::is_speculable;
+use super::{estimate, walk};
 use crate::context::Context;
-use crate::ir::{Args, Branch, Declarations, ExitKind, Flags, Function, Kind, Op, Stmt, Value, spv};
+use crate::ir::{Args, Branch, Declarations, ExitKind, Function, Kind, Op, Stmt, Value, spv};
 use crate::target::CostModel;
 
 pub fn run(function: &mut Function, context: &mut Context, model: &mut CostModel) -> bool {
@@ -29,36 +30,6 @@ pub fn run(function: &mut Function, context: &mut Context, model: &mut CostModel
         }
         changes
     })
-}
-
-/// Whether an instruction may run where it would not have.
-pub fn is_speculable(value: Value, function: &Function, declarations: &Declarations) -> bool {
-    use spv::StorageClass::{Input, PushConstant};
-    let inst = &function[value];
-    // A descriptor need not be bound unless it is used, and an index may be out of range.
-    let is_always_there = |pointer: Value| {
-        let place = alias::Place::of(function, declarations, pointer);
-        let mut ty = declarations
-            .pointee(function[place.root].ty)
-            .filter(|(storage, _)| matches!(storage, Input | PushConstant))
-            .map(|(_, ty)| ty);
-        for &index in &place.indices {
-            ty = ty
-                .filter(|&ty| declarations.member_count(ty).is_some())
-                .and_then(|ty| declarations.member(ty, function.integer(index, declarations)?));
-        }
-        ty.is_some() && alias::is_read_only(function, declarations, pointer)
-    };
-    match inst.kind {
-        // Overflow is undefined behaviour under these marks.
-        _ if inst.flags.intersects(Flags::NSW | Flags::NUW) => false,
-        Kind::Pure(op) => {
-            op.is_total(inst.args.get(1).and_then(|&divisor| function.number(divisor, declarations)))
-        }
-        Kind::Access => is_always_there(value),
-        Kind::Load => is_always_there(inst.args[0]),
-        _ => false,
-    }
 }
 
 fn pays(branch: &Branch, function: &Function, declarations: &Declarations, model: &mut CostModel) -> bool {

@@ -1,6 +1,6 @@
 //! Moves work that is the same in every trip out of its loop, as far as registers allow.
 
-use super::flatten::is_speculable;
+use super::speculate::is_speculable;
 use super::{alias, estimate, walk};
 use crate::context::Context;
 use crate::ir::{Declarations, Function, Kind, Loop, Stmt, Type, Value};

@@ -105,6 +105,12 @@ pub fn trip_count(
     None
 }
 
+/// The trips of a loop that a driver will unroll, if it unrolls up to `limit`.
+pub fn unrolled_trips(repeat: &Loop, function: &Function, context: &Context, limit: usize) -> Option<usize> {
+    let is_innermost = walk::is_simple(repeat) && !walk::has_loop(&repeat.body);
+    Some(is_innermost.then(|| trip_count(repeat, function, context, limit))??.0.max(1))
+}
+
 /// For each parameter of a simple loop that counts up from a constant and is tested against one: its
 /// least and greatest value, unsigned.
 pub fn counter_ranges(

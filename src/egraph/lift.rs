@@ -278,12 +278,21 @@ impl Lifter<'_, '_, '_, '_> {
         let is_uniform = effect == Effect::None
             && !reads_input
             && operands.iter().all(|&id| self.graph.facts(id).is_uniform);
+        let is_image_size = matches!(inst.kind, Kind::Intrinsic(id)
+            if matches!(declarations.intrinsics[id].raw.opcode, spv::Op::ImageQuerySize | spv::Op::ImageQuerySizeLod));
         let make = |this: &mut Self| {
             let now = this.tick();
             if !matches!(inst.kind, Kind::Access | Kind::Variable) {
                 this.lifted.effect_weight += this.lifted.weights[now as usize];
             }
-            (inst.ty != Type::Void).then(|| this.leaf(value, now, is_uniform))
+            let leaf = (inst.ty != Type::Void).then(|| this.leaf(value, now, is_uniform));
+            if let Some(leaf) =
+                leaf.filter(|_| is_image_size && inst.ty.shape().is_some_and(|shape| shape.scalar.bits == 32))
+            {
+                this.graph.egraph[leaf].data.range =
+                    Range::Int { low: 0, high: i32::MAX as u64, possible: i32::MAX as u64 };
+            }
+            leaf
         };
         self.lifted.classes[value] = match effect {
             Effect::None | Effect::Lanes if inst.ty != Type::Void => {

@@ -174,7 +174,9 @@ fn float(op: Op, operands: &[&Facts], is_square: bool) -> Option<Range> {
         Op::Floor | Op::Ceil | Op::Trunc | Op::RoundEven if low >= 0.0 => (0.0, INFINITY),
         Op::FMul if are_nonnegative && high.max(other_high) <= 1.0 => (0.0, 1.0),
         Op::FMul | Op::Dot if is_square || are_nonnegative => (0.0, INFINITY),
-        Op::FAdd if are_nonnegative => (0.0, INFINITY),
+        Op::FAdd if are_nonnegative => (low.max(other_low), INFINITY),
+        Op::FDiv if are_nonnegative && low > 0.0 && other_low > 0.0 => (0.0, INFINITY),
+        Op::Pow if low >= 0.0 && other_low > 0.0 => (0.0, if high <= 1.0 { 1.0 } else { INFINITY }),
         _ => return None,
     };
     (low <= high).then_some(Range::Float { low, high })

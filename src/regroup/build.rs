@@ -25,6 +25,21 @@ struct Addend {
     times: Option<Signed>,
 }
 
+impl Part {
+    fn term(self) -> Term {
+        let mut term = Term::constant(if self.value.is_negated() { -1.0 } else { 1.0 });
+        term.multiply(Factor { node: self.value.node(), power: 1, reach: self.reach });
+        term
+    }
+}
+
+impl Addend {
+    fn added_to(&self, total: Signed) -> Def {
+        self.times
+            .map_or(Def::Add([total, self.part.value]), |times| Def::Fma([self.part.value, times, total]))
+    }
+}
+
 pub struct Builder<'b> {
     pub network: &'b mut Network,
     window: &'b Window,
@@ -49,16 +64,24 @@ impl<'b> Builder<'b> {
         made
     }
 
-    /// Whether this is computed anyway.
-    fn is_free(&self, def: Def) -> bool {
-        self.network.find(def).map(Signed::node).is_some_and(|node| {
-            let is_replaced = self.window.interior.contains(&node) || self.window.roots.contains(&node);
-            self.network[node].readers > 0 && !is_replaced || self.used.contains(&node)
+    /// The node for this, if it is computed anyway.
+    fn free(&self, def: Def) -> Option<Signed> {
+        self.network.find(def).filter(|found| {
+            let node = found.node();
+            let is_replaced = || self.window.interior.contains(&node) || self.window.roots.contains(&node);
+            self.network[node].readers > 0 && !is_replaced() || self.used.contains(&node)
         })
+    }
+
+    fn is_free(&self, def: Def) -> bool {
+        self.free(def).is_some()
     }
 
     /// A sum as one term, so that its common factors can join those around it.
     fn factored(&mut self, mut terms: Vec<Term>) -> Option<Term> {
+        while self.reuse_known_sum(&mut terms) {
+            collect_like_terms(&mut terms)?;
+        }
         while let Some(divisor) =
             factor::best_divisor(&terms, self.network.prices.reciprocal, self.takes_ties)
         {
@@ -72,10 +95,49 @@ impl<'b> Builder<'b> {
         if terms.len() <= 1 {
             return Some(terms.pop().unwrap_or(Term::constant(0.0)));
         }
-        let Part { value, reach } = self.as_mix(&terms).unwrap_or_else(|| self.sum(&terms));
-        let mut term = Term::constant(if value.is_negated() { -1.0 } else { 1.0 });
-        term.multiply(Factor { node: value.node(), power: 1, reach });
-        Some(term)
+        Some(self.as_mix(&terms).unwrap_or_else(|| self.sum(&terms)).term())
+    }
+
+    /// A term that one instruction can add as it stands.
+    fn plain_addend(&mut self, term: &Term) -> Option<Addend> {
+        let mut parts: SmallVec<[Part; 4]> = term.factors.iter().flat_map(repeated).take(3).collect();
+        if term.is_scaled() || parts.is_empty() {
+            let value = self.network.find(Def::Const(term.magnitude().to_bits()))?;
+            parts.push(Part { value, reach: term.coefficient_reach });
+        }
+        let reach = parts.iter().fold(Reach::CONSTANT, |reach, part| reach.and(part.reach));
+        let part = Part { value: parts[0].value.negated_if(term.coefficient < 0.0), reach };
+        let is_plain = parts.len() <= 2 && term.factors.iter().all(|factor| factor.power > 0);
+        is_plain.then(|| Addend { part, times: parts.get(1).map(|part| part.value) })
+    }
+
+    /// Replaces some terms by their sum if that is computed anyway, and says whether it did.
+    fn reuse_known_sum(&mut self, terms: &mut Vec<Term>) -> bool {
+        let plain: SmallVec<[(usize, Addend); 16]> = terms
+            .iter()
+            .take(16)
+            .enumerate()
+            .filter_map(|(at, term)| Some((at, self.plain_addend(term)?)))
+            .collect();
+        for &(first, Addend { part: mut total, times }) in plain.iter().filter(|_| terms.len() > 2) {
+            let start = times.map_or(Some(total.value), |times| self.free(Def::Mul([total.value, times])));
+            let (Some(start), mut taken) = (start, 1u32 << first) else { continue };
+            total.value = start;
+            while let Some((at, next, sum)) = (plain.iter().filter(|(at, _)| taken >> at & 1 == 0))
+                .find_map(|(at, next)| Some((at, next, self.free(next.added_to(total.value))?)))
+            {
+                (total, taken) =
+                    (Part { value: sum, reach: total.reach.and(next.part.reach) }, taken | 1 << at);
+            }
+            if taken.count_ones() > 1 {
+                let mut is_taken = (0..).map(|at| at < 16 && taken >> at & 1 == 1);
+                terms.retain(|_| is_taken.next() == Some(false));
+                terms.push(total.term());
+                self.used.insert(total.value.node());
+                return true;
+            }
+        }
+        false
     }
 
     /// `a * (1 - t) + b * t` as one operation, if that is no dearer.
@@ -113,14 +175,10 @@ impl<'b> Builder<'b> {
         addends.sort_by_key(|Addend { part, times }| {
             (part.reach.share(), time(part.value).max(times.map_or(0, time)))
         });
-        let step = |total: Signed, next: &Addend| match next.times {
-            Some(times) => Def::Fma([next.part.value, times, total]),
-            None => Def::Add([total, next.part.value]),
-        };
         let is_bare = |at: &usize| addends[*at].times.is_none();
         let starts_known_sum = |&at: &usize| {
             let start = addends[at].part.value;
-            addends.iter().enumerate().any(|(other, next)| other != at && self.is_free(step(start, next)))
+            addends.iter().enumerate().any(|(other, next)| other != at && self.is_free(next.added_to(start)))
         };
         // A sum that starts with a product has one multiplication that nothing absorbs.
         let tier = addends[usize::from(addends.len() > 1)].part.reach.share();
@@ -129,10 +187,12 @@ impl<'b> Builder<'b> {
         let first = first.or(bare.take_while(|&at| addends[at].part.reach.share() <= tier).next());
         let mut total = self.finish(addends.remove(first.unwrap_or(0)));
         while !addends.is_empty() {
-            let known = addends.iter().take(8).position(|next| self.is_free(step(total.value, next)));
+            let known = addends.iter().take(8).position(|next| self.is_free(next.added_to(total.value)));
             let next = addends.remove(known.unwrap_or(0));
-            total =
-                Part { value: self.make(step(total.value, &next)), reach: total.reach.and(next.part.reach) };
+            total = Part {
+                value: self.make(next.added_to(total.value)),
+                reach: total.reach.and(next.part.reach),
+            };
         }
         total
     }

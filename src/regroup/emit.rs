@@ -1,7 +1,6 @@
 //! Writes what was regrouped back into the function, as vectors where lanes are computed alike.
 //!
-//! An instruction stays unless one of its nodes changed. New ones go right after their last operand, so that
-//! a long sum takes in each term as it arrives. Dead code is left behind.
+//! An instruction stays unless one of its nodes changed. Dead code is left behind.
 
 use super::lift::Lifted;
 use super::network::{Def, Network, NodeId, Signed};
@@ -16,14 +15,6 @@ use hashbrown::HashMap;
 use smallvec::SmallVec;
 
 type Lanes = SmallVec<[Signed; 4]>;
-
-/// Where a value was put.
-#[derive(Clone, Copy, Default)]
-struct Site {
-    block: u32,
-    /// The number of the statement that it is or follows.
-    after: u32,
-}
 
 /// A lane of a value that holds a node or its negation.
 #[derive(Clone, Copy)]
@@ -40,10 +31,11 @@ struct Emitter<'e> {
     lifted: &'e Lifted,
     live: &'e LiveLanes,
     homes: Vec<Option<Home>>,
-    sites: SecondaryMap<Value, Site>,
+    /// The number of the block that defines each value.
+    blocks: SecondaryMap<Value, usize>,
     is_open: Vec<bool>,
-    here: Site,
-    stmts: Vec<(u32, Stmt)>,
+    block: usize,
+    stmts: Vec<Stmt>,
     numbering: HashMap<(Op, Type, Args), Value>,
     renames: Renames,
     /// The instruction that is being replaced, whose marks and location new ones take.
@@ -65,9 +57,9 @@ pub fn run(
         lifted,
         live,
         homes: vec![None; network.len() as usize],
-        sites: SecondaryMap::new(),
+        blocks: SecondaryMap::new(),
         is_open: Vec::new(),
-        here: Site::default(),
+        block: 0,
         stmts: Vec::new(),
         numbering: HashMap::new(),
         renames: Renames::default(),
@@ -83,7 +75,7 @@ fn floats(count: usize) -> Shape {
 
 impl Emitter<'_> {
     fn is_in_scope(&self, value: Value) -> bool {
-        self.is_open[self.sites[value].block as usize]
+        self.is_open[self.blocks[value]]
     }
 
     fn number(&mut self, number: Number) -> Value {
@@ -100,10 +92,8 @@ impl Emitter<'_> {
         let flags = if op.is_move() { Default::default() } else { self.replaced.flags };
         let inst = Inst { flags, location: self.replaced.location, ..Inst::new(Kind::Pure(op), key.1, args) };
         let value = self.function.add(inst);
-        let operands = args.iter().map(|&arg| self.sites[arg]).filter(|site| site.block == self.here.block);
-        let after = operands.map(|site| site.after).max().unwrap_or(0);
-        self.sites[value] = Site { after, ..self.here };
-        self.stmts.push((after, Stmt::Inst(value)));
+        self.blocks[value] = self.block;
+        self.stmts.push(Stmt::Inst(value));
         self.numbering.insert(key, value);
         value
     }
@@ -206,6 +196,21 @@ impl Emitter<'_> {
     /// The product of the first two operands or its negation, and whether it is the latter.
     fn product(&mut self, defs: &[Def]) -> (Value, bool) {
         let [mut left, mut right] = self.align(defs);
+        let divisor = |&lane: &Signed| match self.definition(lane) {
+            Some(Def::Rcp(divisor))
+                if self.home(lane).is_none() && self.network[lane.node()].readers as usize <= defs.len() =>
+            {
+                Some(divisor)
+            }
+            _ => None,
+        };
+        let quotient = |(dividend, reciprocal): (&Lanes, &Lanes)| {
+            Some([dividend.clone(), reciprocal.iter().map(divisor).collect::<Option<_>>()?])
+        };
+        if let Some(operands) = [(&left, &right), (&right, &left)].into_iter().find_map(quotient) {
+            let [(dividend, flips), (divisor, flips_back)] = operands.map(|lanes| self.unsigned(&lanes));
+            return (self.pure(Op::FDiv, floats(defs.len()), &[dividend, divisor]), flips != flips_back);
+        }
         let is_constant = |lanes: &Lanes| lanes.iter().all(|&lane| self.network.number(lane).is_some());
         if is_constant(&left) {
             std::mem::swap(&mut left, &mut right);
@@ -367,12 +372,11 @@ impl Emitter<'_> {
     }
 
     fn block(&mut self, block: &mut Block, params: &[Value]) {
-        let inner = Site { block: self.is_open.len() as u32, after: 0 };
-        let outer = (std::mem::replace(&mut self.here, inner), std::mem::take(&mut self.stmts));
+        let inner = self.is_open.len();
+        let outer = (std::mem::replace(&mut self.block, inner), std::mem::take(&mut self.stmts));
         self.is_open.push(true);
-        params.iter().for_each(|&param| self.sites[param] = inner);
+        params.iter().for_each(|&param| self.blocks[param] = inner);
         for mut stmt in std::mem::take(&mut block.stmts) {
-            self.here.after += 1;
             match &mut stmt {
                 &mut Stmt::Inst(value) if !self.instruction(value) => continue,
                 Stmt::Inst(_) => {}
@@ -386,7 +390,7 @@ impl Emitter<'_> {
                 }
             }
             for &value in stmt.results() {
-                self.sites[value] = self.here;
+                self.blocks[value] = self.block;
                 // Its unread lanes may have lost their operands.
                 let lanes = self
                     .lifted
@@ -401,12 +405,11 @@ impl Emitter<'_> {
                     }
                 }
             }
-            self.stmts.push((self.here.after, stmt));
+            self.stmts.push(stmt);
         }
         self.renames.apply(&mut block.exit.args);
-        self.stmts.sort_by_key(|&(after, _)| after);
-        block.stmts = self.stmts.drain(..).map(|(_, stmt)| stmt).collect();
-        self.is_open[inner.block as usize] = false;
-        (self.here, self.stmts) = outer;
+        block.stmts = std::mem::take(&mut self.stmts);
+        self.is_open[inner] = false;
+        (self.block, self.stmts) = outer;
     }
 }

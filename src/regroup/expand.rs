@@ -67,6 +67,17 @@ impl Expander<'_> {
         self.window.interior.contains(&signed.node())
     }
 
+    /// Whether a node outside the window might be worth taking apart: a product, or a sum of shared values.
+    fn is_shared(&self, node: NodeId) -> bool {
+        let is_reused =
+            |term: &Signed| self.network[term.node()].readers > 2 && self.network.number(*term).is_none();
+        let def = self.network[node].def;
+        (matches!(def, Def::Mul(_) | Def::Rcp(_))
+            || matches!(def, Def::Add(terms) if terms.iter().all(is_reused) && !self.is_difference(def)))
+            && self.network[node].is_arithmetic()
+            && !self.window.roots.contains(&node)
+    }
+
     /// A difference of two values may be far smaller than either, so nothing may come between them.
     fn is_difference(&self, def: Def) -> bool {
         let is_modest = |&term: &Signed| self.network.number(term).is_some_and(|number| number.abs() <= 16.0);
@@ -122,8 +133,7 @@ impl Expander<'_> {
         let signed = self.network.resolve(signed);
         let with_sign = |factor: Signed| factor.negated_if(signed.is_negated());
         let def = self.network[signed.node()].def;
-        let is_open =
-            self.is_interior(signed) || self.opens_shared && !self.window.roots.contains(&signed.node());
+        let is_open = self.is_interior(signed) || self.opens_shared && self.is_shared(signed.node());
         match def {
             _ if self.steps > MAX_STEPS || power.abs() > MAX_POWER => return None,
             Def::Const(_) => term.coefficient *= self.network.number(signed)?.powi(power.into()),
@@ -133,7 +143,7 @@ impl Expander<'_> {
             }
             Def::Rcp(a) if is_open => self.factor(term, with_sign(a), -power)?,
             _ => {
-                self.has_shared |= matches!(def, Def::Mul(_) | Def::Rcp(_));
+                self.has_shared |= self.is_shared(signed.node());
                 multiply(term, signed, power);
             }
         }
@@ -147,7 +157,8 @@ impl Expander<'_> {
             let def = self.network[factor.node].def;
             factor.power == 1
                 && matches!(def, Def::Add(_) | Def::Fma(_) | Def::Mix(_))
-                && self.is_interior(Signed::of(factor.node))
+                && (self.is_interior(Signed::of(factor.node))
+                    || self.opens_shared && self.is_shared(factor.node))
                 && !self.is_difference(def)
         };
         let mut sums = term.factors.iter().filter(is_sum);

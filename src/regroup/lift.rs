@@ -1,8 +1,10 @@
 //! Puts a function's float arithmetic into a network, lane by lane.
 
-use super::network::{Def, Network, ONCE, Rate, Signed};
+use super::network::{Def, Network, Signed};
+use super::rate::Rate;
+use crate::cfg::alias;
 use crate::cfg::dead_code::{self, LiveLanes};
-use crate::cfg::{alias, induction, walk};
+use crate::cfg::induction::{self, Trip};
 use crate::context::Context;
 use crate::egraph::{Scope, fed_by, guard_floor};
 use crate::ir::meaning::{self, Domain};
@@ -14,10 +16,6 @@ use cranelift_entity::SecondaryMap;
 use smallvec::SmallVec;
 use std::f64::consts::{LN_2, LOG2_E};
 use std::ops::Range;
-
-/// Drivers unroll a loop of up to about this many trips, and then compute its invariants once.
-const UNROLLED_TRIPS: usize = 32;
-const MAX_RATE: Rate = 64 * ONCE;
 
 /// Where the nodes of a value are listed.
 #[derive(Clone, Default)]
@@ -57,6 +55,7 @@ struct Lifter<'l, 'c> {
     lifted: Lifted,
     /// The rate and the time of each value.
     origins: SecondaryMap<Value, (Rate, u32)>,
+    driver_trips: usize,
     rate: Rate,
     time: u32,
 }
@@ -67,9 +66,21 @@ pub fn run(
     live: &LiveLanes,
     scope: Scope,
     context: &Context,
+    driver_trips: usize,
 ) -> Lifted {
-    let (lifted, origins) = (Lifted::default(), SecondaryMap::with_default((ONCE, 0)));
-    let mut lifter = Lifter { network, function, context, live, scope, lifted, origins, rate: ONCE, time: 0 };
+    let (lifted, origins) = (Lifted::default(), SecondaryMap::with_default((Rate::ONCE, 0)));
+    let mut lifter = Lifter {
+        network,
+        function,
+        context,
+        live,
+        scope,
+        lifted,
+        origins,
+        driver_trips,
+        rate: Rate::ONCE,
+        time: 0,
+    };
     lifter.block(&function.body, &[], None);
     lifter.lifted
 }
@@ -149,17 +160,50 @@ impl Lifter<'_, '_> {
             Kind::Load => alias::is_read_only(function, declarations, inst.args[0]),
             _ => false,
         };
-        let rate = inst.args.iter().fold(ONCE, |rate, &arg| rate.max(self.origins[arg].0));
+        let rate = inst.args.iter().fold(Rate::CONSTANT, |rate, &arg| rate.and(self.origin(arg).0));
         self.define(&[value], if is_repeatable { rate } else { self.rate });
-        let (Kind::Pure(op), true) = (inst.kind, is_expanded(inst, function, self.context)) else {
-            if inst.args.iter().any(|&arg| !self.lifted.lanes(arg).is_empty()) {
-                let live =
-                    if matches!(inst.kind, Kind::Pure(_)) { self.live[value] } else { inst.ty.all_lanes() };
-                let demands = dead_code::demands(function, declarations, inst, live);
-                inst.args.iter().zip(demands).for_each(|(&arg, lanes)| self.read(arg, lanes));
-            }
-            return;
-        };
+        let Kind::Pure(op) = inst.kind else { return self.read_operands(inst, inst.ty.all_lanes()) };
+        if is_expanded(inst, function, self.context) {
+            return self.expand(value, op);
+        }
+        self.read_operands(inst, self.live[value]);
+        // The rest of the shader may reuse the steps towards a position.
+        let is_linear = matches!(
+            op,
+            Op::FAdd | Op::FSub | Op::FMul | Op::Dot | Op::MatVec | Op::VecMat | Op::MatMul | Op::MatScale
+        );
+        if is_linear
+            && is_expanded(
+                &Inst { flags: inst.flags - Flags::GUARDED, ..inst.clone() },
+                function,
+                self.context,
+            )
+            && guard_floor(function, declarations, value).is_none()
+        {
+            self.expand(value, op);
+            self.lifted.steps(value).iter().for_each(|step| self.network.freeze(step.node()));
+            self.lifted.listings[value].steps = 0..0;
+            self.read(value, self.live[value]);
+        }
+    }
+
+    fn origin(&self, value: Value) -> (Rate, u32) {
+        if matches!(self.function[value].kind, Kind::Const(_)) {
+            (Rate::CONSTANT, 0)
+        } else {
+            self.origins[value]
+        }
+    }
+
+    fn read_operands(&mut self, inst: &Inst, live: LaneMask) {
+        if inst.args.iter().any(|&arg| !self.lifted.lanes(arg).is_empty()) {
+            let demands = dead_code::demands(self.function, self.context.declarations, inst, live);
+            inst.args.iter().zip(demands).for_each(|(&arg, lanes)| self.read(arg, lanes));
+        }
+    }
+
+    fn expand(&mut self, value: Value, op: Op) {
+        let inst = &self.function[value];
         let operands: SmallVec<[Tensor<Signed>; 4]> =
             inst.args.iter().map(|&arg| self.operand(arg)).collect();
         let (shape, first_step) = (inst.ty.shape().expect("a float"), self.lifted.listed.len());
@@ -180,16 +224,14 @@ impl Lifter<'_, '_> {
 
     fn repetition(&mut self, repeat: &Loop) {
         self.feed(&repeat.params, &repeat.inits);
-        let is_innermost = walk::is_simple(repeat) && !walk::has_loop(&repeat.body);
-        let trips =
-            is_innermost.then(|| induction::trip_count(repeat, self.function, self.context, UNROLLED_TRIPS));
-        let outer = self.rate;
-        // Work that moves out of a loop which stays is still in the program, and then holds a register.
-        self.rate = trips
-            .flatten()
-            .map_or(outer + outer / 2, |(trips, _)| outer * trips.max(1) as Rate)
-            .min(MAX_RATE);
-        self.define(&repeat.params, self.rate);
+        let (outer, trips) =
+            (self.rate, induction::unrolled_trips(repeat, self.function, self.context, self.driver_trips));
+        self.rate = outer.in_loop(trips);
+        let mut second = Trip::first(repeat, self.function, self.context);
+        second.advance(repeat);
+        for &param in &repeat.params {
+            self.define(&[param], self.rate.constant_if(trips.is_some() && second.value(param).is_some()));
+        }
         self.block(&repeat.body, &[], Some(repeat));
         self.rate = outer;
     }

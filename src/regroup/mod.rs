@@ -11,7 +11,9 @@ mod expand;
 mod factor;
 mod lift;
 mod network;
+mod order;
 mod prices;
+mod rate;
 mod search;
 mod term;
 mod window;
@@ -28,7 +30,7 @@ use search::Limits;
 /// The rest of a shader may need the steps towards a position, so that changes only for this share of its cost.
 const POSITION_GAIN: Cost = 8;
 
-/// Regroups within `scope`, and says whether it did. That leaves dead code behind.
+/// Regroups within `scope`, and says whether it did.
 pub fn run(
     function: &mut Function,
     live: &LiveLanes,
@@ -49,14 +51,17 @@ pub fn run(
     let everything = is_position.then(|| dead_code::all_live(function));
     let live = everything.as_ref().unwrap_or(live);
     let mut network = Network::new(Prices::new(model.table.clone()));
-    let lifted = lift::run(&mut network, function, live, scope, context);
+    let lifted = lift::run(&mut network, function, live, scope, context, model.tuning.driver_trips);
     network.fuse();
     let before = network.total;
     let changes = search::run(&mut network, Limits { sweeps: 4, terms_per_node: 400 });
     if changes == 0 || is_position && (before - network.total) * POSITION_GAIN < before {
         return false;
     }
+    let first_new = function.values.len();
     emit::run(function, context.declarations, &network, &lifted, live);
+    dead_code::run(function, context);
+    order::run(function, first_new);
     context.applied.add("regroup", changes);
     true
 }

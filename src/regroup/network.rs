@@ -1,18 +1,13 @@
 //! Scalar float arithmetic as a graph in which equal nodes are one, with a running total of what is read.
 
 use super::prices::Prices;
+use super::rate::Rate;
 use crate::ir::{Op, Value};
 use crate::target::Cost;
 use hashbrown::HashMap;
 use std::ops::Neg;
 
 pub type NodeId = u32;
-
-/// How often something runs, relative to the rest of its function.
-pub type Rate = u16;
-
-/// The rate of code outside any loop.
-pub const ONCE: Rate = 4;
 
 /// A node or its negation, which costs nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -94,11 +89,6 @@ impl Def {
         }
     }
 
-    /// Whether regrouping looks inside it.
-    pub fn is_arithmetic(&self) -> bool {
-        !matches!(self, Self::Leaf(..) | Self::Const(_) | Self::Function(..))
-    }
-
     /// The one spelling of this up to its sign, and whether that is its negation.
     fn canonical(self) -> (Self, bool) {
         let sorted = |a: Signed, b: Signed| [a.min(b), a.max(b)];
@@ -131,6 +121,15 @@ pub struct Node {
     pub time: u32,
     /// For a leaf that a guard keeps from zero: the least that it can be.
     pub floor: Option<f32>,
+    /// A guarded instruction computes it. It can be reused, but not changed or looked into.
+    is_frozen: bool,
+}
+
+impl Node {
+    /// Whether regrouping looks inside it.
+    pub fn is_arithmetic(&self) -> bool {
+        !self.is_frozen && !matches!(self.def, Def::Leaf(..) | Def::Const(_) | Def::Function(..))
+    }
 }
 
 pub struct Network {
@@ -175,8 +174,12 @@ impl Network {
 
     pub fn leaf(&mut self, value: Value, lane: u8, rate: Rate, time: u32, floor: Option<f32>) -> Signed {
         let def = Def::Leaf(value, lane);
-        self.nodes.push(Node { def, readers: 0, holders: 0, rate, time, floor });
+        self.nodes.push(Node { def, readers: 0, holders: 0, rate, time, floor, is_frozen: false });
         Signed::of(self.len() - 1)
+    }
+
+    pub fn freeze(&mut self, node: NodeId) {
+        self.nodes[node as usize].is_frozen = true;
     }
 
     /// What a node has become.
@@ -218,9 +221,9 @@ impl Network {
         self.find(def).unwrap_or_else(|| {
             let ((def, flips), node) = (def.canonical(), Signed::of(self.len()));
             let operands = def.operands().iter().map(|operand| &self[operand.node()]);
-            let (rate, time) =
-                operands.fold((ONCE, 0), |(rate, time), node| (rate.max(node.rate), time.max(node.time)));
-            self.nodes.push(Node { def, readers: 0, holders: 0, rate, time, floor: None });
+            let (rate, time) = operands
+                .fold((Rate::CONSTANT, 0), |(rate, time), node| (rate.and(node.rate), time.max(node.time)));
+            self.nodes.push(Node { def, readers: 0, holders: 0, rate, time, floor: None, is_frozen: false });
             self.known.insert(def, node);
             node.negated_if(flips)
         })
@@ -262,12 +265,12 @@ impl Network {
 
     /// Adds or removes the cost of one node, and queues its operands.
     fn account(&mut self, def: Def, rate: Rate, is_adding: bool) {
-        let mut cost = self.prices.of(&def) * Cost::from(rate);
+        let mut cost = self.prices.of(&def) * rate.weight();
         for held in self.prices.held_constants(&def, |operand| self.number(operand)) {
             let holders = &mut self.nodes[held as usize].holders;
             *holders = if is_adding { *holders + 1 } else { *holders - 1 };
             cost +=
-                if *holders == u32::from(is_adding) { self.prices.constant * Cost::from(ONCE) } else { 0 };
+                if *holders == u32::from(is_adding) { self.prices.constant * Rate::ONCE.weight() } else { 0 };
         }
         self.total = if is_adding { self.total + cost } else { self.total - cost };
         self.pending.extend(def.operands().iter().map(|operand| operand.node()));

@@ -1,6 +1,7 @@
 //! Products of powers, which sums are made of.
 
-use super::network::{NodeId, ONCE, Rate};
+use super::network::NodeId;
+use super::rate::Rate;
 use crate::target::Cost;
 use smallvec::SmallVec;
 
@@ -16,18 +17,18 @@ pub struct Reach {
 }
 
 impl Reach {
-    pub const CONSTANT: Self = Self { roots: u16::MAX, rate: ONCE };
+    pub const CONSTANT: Self = Self { roots: u16::MAX, rate: Rate::CONSTANT };
 
     /// That of an operation on both.
     pub fn and(self, other: Self) -> Self {
-        Self { roots: self.roots & other.roots, rate: self.rate.max(other.rate) }
+        Self { roots: self.roots & other.roots, rate: self.rate.and(other.rate) }
     }
 
     /// One root's share of one instruction.
     pub fn share(self) -> Cost {
         const PARTS: [Cost; MAX_ROOTS + 1] =
             [240, 240, 120, 80, 60, 48, 40, 34, 30, 27, 24, 22, 20, 18, 17, 16, 15];
-        Cost::from(self.rate) * PARTS[self.roots.count_ones() as usize]
+        self.rate.weight() * PARTS[self.roots.count_ones() as usize]
     }
 }
 

@@ -3,7 +3,7 @@
 //! A factor that several lanes share, or a product that several sums read, pays to move only if all of its
 //! readers change at once. So each shared node gives a window of its readers, and one of their readers.
 
-use super::network::{Def, Network, NodeId, Signed};
+use super::network::{Def, Network, Node, NodeId, Signed};
 use super::term::MAX_ROOTS;
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
@@ -21,8 +21,9 @@ pub const MAX_DEPTH: u8 = 2;
 pub type Roots = SmallVec<[NodeId; 8]>;
 
 /// Whether an operand belongs to the same sum of products as its reader.
-fn is_absorbed(reader: &Def, at: usize, operand: &Def) -> bool {
-    let is_product = matches!(operand, Def::Mul(_) | Def::Rcp(_) | Def::Same(_));
+fn is_absorbed(reader: &Def, at: usize, operand: &Node) -> bool {
+    let is_product =
+        operand.is_arithmetic() && matches!(operand.def, Def::Mul(_) | Def::Rcp(_) | Def::Same(_));
     match reader {
         Def::Add(_) | Def::Same(_) => operand.is_arithmetic(),
         Def::Fma(_) if at == 2 => operand.is_arithmetic(),
@@ -40,14 +41,14 @@ pub fn all(network: &Network) -> Vec<Roots> {
     let mut reads: Vec<(NodeId, NodeId)> = Vec::new();
     for &node in live.iter().rev() {
         let (def, head) = (&network[node].def, heads[node as usize]);
-        if matches!(def, Def::Same(_)) || !def.is_arithmetic() {
+        if matches!(def, Def::Same(_)) || !network[node].is_arithmetic() {
             continue;
         }
         sizes[head as usize] += 1;
         for (at, operand) in def.operands().iter().map(|operand| operand.node()).enumerate() {
             let read = &network[operand];
             let has_room = sizes[head as usize] < MAX_CLUSTER || matches!(read.def, Def::Mul(_));
-            if read.readers == 1 && has_room && is_absorbed(def, at, &read.def) {
+            if read.readers == 1 && has_room && is_absorbed(def, at, read) {
                 heads[operand as usize] = head;
             } else if !matches!(read.def, Def::Const(_)) {
                 reads.push((operand, head));
@@ -108,7 +109,7 @@ pub struct Window {
 impl Window {
     /// Moves to these roots, or to what they have become.
     pub fn open(&mut self, network: &Network, roots: &[NodeId]) {
-        let is_live = |&root: &NodeId| network[root].readers > 0 && network[root].def.is_arithmetic();
+        let is_live = |&root: &NodeId| network[root].readers > 0 && network[root].is_arithmetic();
         self.roots =
             roots.iter().map(|&root| network.resolve(Signed::of(root)).node()).filter(is_live).collect();
         self.roots.sort_unstable();
@@ -122,8 +123,8 @@ impl Window {
             for (at, operand) in def.operands().iter().map(|operand| operand.node()).enumerate() {
                 let read = &network[operand];
                 self.newest = self.newest.max(operand);
-                let depth = depth + u8::from(!is_absorbed(def, at, &read.def));
-                if !read.def.is_arithmetic() || depth > MAX_DEPTH + 1 || self.interior.len() >= MAX_INTERIOR {
+                let depth = depth + u8::from(!is_absorbed(def, at, read));
+                if !read.is_arithmetic() || depth > MAX_DEPTH + 1 || self.interior.len() >= MAX_INTERIOR {
                     continue;
                 }
                 let dies = read.readers == 1 || {

@@ -9,6 +9,8 @@ pub struct Tuning {
     pub flatten_cost: Cost,
     /// A loop is unrolled if all its trips together cost no more than this.
     pub unroll_cost: Cost,
+    /// The driver unrolls a loop of up to about this many trips.
+    pub driver_trips: usize,
     /// How many more lanes may stay live throughout a loop for the sake of hoisting.
     pub hoisted_lanes: usize,
     /// Work sinks into an arm only if it costs this much, since a longer arm may need a real branch.
@@ -28,6 +30,7 @@ impl Tuning {
         Self {
             flatten_cost: flatten * INSTRUCTION,
             unroll_cost: 96 * INSTRUCTION,
+            driver_trips: if target == Target::Gfx1030 { 64 } else { 32 },
             hoisted_lanes,
             sink_cost: 12 * INSTRUCTION,
             nests_branches,

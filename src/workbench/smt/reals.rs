@@ -202,6 +202,13 @@ impl Writer<'_> {
                 (Cos, [_, cosine]) => cosine,
                 (_, [sine, cosine]) => format!("(* {sine} {})", self.reciprocal(&cosine)),
             },
+            Asin | Acos => {
+                let angle = self.implicit(op.name(), a, |_, _| "true".into());
+                let [sine, cosine] = self.angle(&angle);
+                let (given, other) = if op == Asin { (sine, cosine) } else { (cosine, sine) };
+                self.assert(&format!("(=> (<= (- 1.0) {a} 1.0) (and (= {given} {a}) (>= {other} 0.0)))"));
+                angle
+            }
             Sinh | Cosh | Tanh => {
                 let rising = self.exp(a);
                 let falling = self.reciprocal(&rising);
