@@ -41,6 +41,7 @@ mod backend;
 mod cfg;
 mod compile;
 mod context;
+mod effort;
 mod egraph;
 mod error;
 pub mod interp;
@@ -58,6 +59,7 @@ mod target;
 pub mod workbench;
 
 pub use compile::{CompileOptions, MachineCode, MachineStats};
+pub use effort::Effort;
 pub use egraph::StopReason;
 pub use error::Error;
 pub use ir::Module;

@@ -4,7 +4,7 @@ use crate::egraph::{Outcome, Recorder};
 use crate::rules::RuleSet;
 use crate::spirv::Omissions;
 use crate::stats::{Applied, Costs, Stats};
-use crate::{CompileOptions, Error, MachineCode, Module, Target, pipeline, smallest};
+use crate::{CompileOptions, Effort, Error, MachineCode, Module, Target, pipeline, smallest};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -40,6 +40,7 @@ pub fn optimize(module: Module, target: Target) -> Result<Optimized, Error> {
 pub struct Optimizer {
     pub(crate) target: Target,
     pub(crate) float: FloatPolicy,
+    pub(crate) effort: Effort,
     pub(crate) rules: Arc<RuleSet>,
     pub(crate) specialization: BTreeMap<u32, String>,
     wants_smallest: bool,
@@ -74,6 +75,7 @@ impl Optimizer {
         Self {
             target,
             float: FloatPolicy::default(),
+            effort: Effort::default(),
             rules: Arc::clone(&BUILT_IN),
             specialization: BTreeMap::new(),
             wants_smallest: false,
@@ -86,6 +88,11 @@ impl Optimizer {
     /// Sets how far float results may change.
     pub fn float(self, float: FloatPolicy) -> Self {
         Self { float, ..self }
+    }
+
+    /// Sets how hard to search.
+    pub fn effort(self, effort: Effort) -> Self {
+        Self { effort, ..self }
     }
 
     /// Aims for the fewest bytes, rather than the fastest code. That takes about three times as long.
@@ -243,7 +250,7 @@ pub(crate) struct Attempt {
     module: Module,
     pub spirv: Vec<u8>,
     outcome: Outcome,
-    applied: Applied,
+    pub applied: Applied,
 }
 
 impl Attempt {

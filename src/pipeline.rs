@@ -3,8 +3,8 @@
 use crate::cfg::dead_code::{self, LiveLanes};
 use crate::cfg::specialize::{self, Others};
 use crate::cfg::{
-    branches, dead_stores, flatten, forward, hoist, inline, join, known, peel, promote, share, simplify,
-    sink, split_alu, tails, unroll, walk,
+    absorb, branches, dead_stores, flatten, forward, hoist, inline, join, known, order, peel, promote, share,
+    simplify, sink, split_alu, tails, unroll, walk,
 };
 use crate::context::Context;
 use crate::egraph::{self, Engine, Outcome, Scope};
@@ -40,11 +40,13 @@ pub const PHASES: &[&str] = &[
     "factor-phi",
     "if-conversion",
     "split-alu-of-phi",
+    "absorb-zero-arm",
     "regroup",
     "share-between-arms",
     "peel-initial-break",
     "hoist",
     "sink",
+    "order",
 ];
 
 /// The parts of phases that can be switched off on their own.
@@ -211,11 +213,15 @@ impl Runner<'_> {
                 break;
             }
         }
+        if rules.regroups && self.run("absorb-zero-arm", absorb::run) {
+            self.run("simplify", simplify::run);
+            lanes = self.remove_dead_code();
+        }
         let regroup = |function: &mut Function, context: &mut Context, model: &mut CostModel| {
-            regroup::run(function, &lanes, Scope::Everything, context, model)
+            regroup::run(function, &lanes, None, context, model)
         };
-        if rules.regroups {
-            self.weigh("regroup", regroup);
+        if rules.regroups && self.weigh("regroup", regroup) {
+            self.remove_dead_code();
         }
         if self.weigh("share-between-arms", share::run) {
             self.remove_dead_code();
@@ -238,6 +244,7 @@ impl Runner<'_> {
         if self.run("invert-empty-then", branches::invert_empty_then) || has_leftovers {
             self.remove_dead_code();
         }
+        self.run("order", order::run);
     }
 }
 
@@ -256,7 +263,8 @@ fn each_function(
     let private = promote::entry_point_privates(module, &jobs.iter().map(|job| job.id).collect::<Vec<_>>());
     let is_exact = options.float == FloatPolicy::Exact || has_hidden_invariants(module, &jobs);
     for job in jobs {
-        let model = CostModel::new(&options.rules, options.target, job.stage);
+        let mut model = CostModel::new(&options.rules, options.target, job.stage);
+        model.effort = options.effort;
         work(&mut Runner { module, options, applied, private: &private, job, is_exact, model });
     }
 }
@@ -279,7 +287,13 @@ pub fn costs<const N: usize>(mut module: Module, rules: &RuleSet, targets: [Targ
         let (lanes, stage) = (runner.remove_dead_code(), runner.job.stage);
         for (total, target) in totals.iter_mut().zip(targets) {
             *total += runner.work(|function, context, _| {
-                egraph::measure(function, &lanes, context, &mut CostModel::new(rules, target, stage))
+                egraph::measure(
+                    function,
+                    &lanes,
+                    Scope::Everything,
+                    context,
+                    &mut CostModel::new(rules, target, stage),
+                )
             });
         }
     });

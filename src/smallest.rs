@@ -7,8 +7,8 @@ use crate::stats::Applied;
 use crate::{Error, Optimizer};
 use cranelift_entity::SecondaryMap;
 
-/// The phases that copy code.
-const COPYING: [&str; 4] = ["unroll", "peel-initial-if", "peel-initial-break", "split-alu-of-phi"];
+/// The phases that copy code, or spell out its lanes.
+const COPYING: [&str; 5] = ["regroup", "unroll", "peel-initial-if", "peel-initial-break", "split-alu-of-phi"];
 /// A function of at most this many statements is no larger than a call with its arguments.
 const TINY: usize = 12;
 
@@ -16,7 +16,7 @@ pub fn run(optimizer: &Optimizer, mut module: Module, applied: Applied) -> Resul
     let mut sparing = applied.clone();
     sparing.disabled.extend(COPYING);
     let mut attempts = vec![optimizer.attempt(module.clone(), applied, |_| {})?];
-    if module.functions.values().any(|function| walk::has_loop(&function.body)) {
+    if COPYING.iter().any(|&phase| attempts[0].applied.counts.contains_key(phase)) {
         attempts.push(optimizer.attempt(module.clone(), sparing.clone(), |_| {})?);
     }
     let shared = shared_functions(&module);

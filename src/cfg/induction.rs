@@ -8,6 +8,8 @@ use smallvec::SmallVec;
 
 /// How many operations deep a test or a step is followed.
 const REACH: u32 = 12;
+/// The trips of a loop that a specialisation constant bounds, which the driver will know.
+const SPECIALISED_TRIPS: usize = 3;
 
 /// The values in one trip of a loop that depend on constants alone.
 pub struct Trip<'f> {
@@ -108,7 +110,13 @@ pub fn trip_count(
 /// The trips of a loop that a driver will unroll, if it unrolls up to `limit`.
 pub fn unrolled_trips(repeat: &Loop, function: &Function, context: &Context, limit: usize) -> Option<usize> {
     let is_innermost = walk::is_simple(repeat) && !walk::has_loop(&repeat.body);
-    Some(is_innermost.then(|| trip_count(repeat, function, context, limit))??.0.max(1))
+    let is_specialised = |test: &Terminator| {
+        function[test.condition].args.iter().any(|&bound| matches!(function[bound].kind, Kind::Global(_)))
+    };
+    let known = is_innermost.then(|| trip_count(repeat, function, context, limit))?;
+    known
+        .map(|(trips, _)| trips.max(1))
+        .or(terminators(repeat, function).iter().any(is_specialised).then_some(SPECIALISED_TRIPS))
 }
 
 /// For each parameter of a simple loop that counts up from a constant and is tested against one: its

@@ -2,10 +2,15 @@
 
 use super::{estimate, walk};
 use crate::context::Context;
-use crate::ir::{Args, Block, Branch, Declarations, ExitKind, Flags, Function, Inst, Kind, Op, Stmt, Value};
+use crate::ir::{
+    Args, Block, Branch, Declarations, ExitKind, Flags, Function, Inst, Kind, Op, Scalar, Stmt, Value,
+};
 use crate::target::{CostModel, INSTRUCTION};
 use hashbrown::HashMap;
 use std::collections::BinaryHeap;
+
+/// Joining a boolean takes this many instructions, since it is kept as a mask of lanes.
+const MASK_MOVES: u64 = 4;
 
 pub fn run(function: &mut Function, context: &mut Context, model: &mut CostModel) -> bool {
     walk::each_block(function, context, "factor-phi", |block, function, context| {
@@ -107,7 +112,9 @@ fn common_ending(
         });
     }
     let phi_cost = |row: &Row| {
-        (function[row[0]].ty.shape().map_or(1, |shape| shape.lanes()) as u64 * INSTRUCTION) as i64
+        let shape = function[row[0]].ty.shape();
+        let moves = if shape.is_some_and(|shape| shape.scalar == Scalar::BOOL) { MASK_MOVES } else { 1 };
+        (shape.map_or(1, |shape| shape.lanes()) as u64 * moves * INSTRUCTION) as i64
     };
     let (mut reads, mut pending) = (HashMap::<Row, u32>::new(), BinaryHeap::new());
     // Notes a read of a row, and gives the cost of the phi if that needs a new one.

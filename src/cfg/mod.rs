@@ -3,6 +3,7 @@
 //! Each `run` or named pass takes a valid function, leaves one, and says whether it changed anything that
 //! later passes could build on.
 
+pub mod absorb;
 pub mod alias;
 pub mod branches;
 mod copy;
@@ -17,6 +18,7 @@ pub mod induction;
 pub mod inline;
 pub mod join;
 pub mod known;
+pub mod order;
 pub mod peel;
 pub mod promote;
 mod renames;

@@ -3,7 +3,7 @@
 use super::rule_file::RuleFile;
 use anyhow::{Context, Result};
 use shaderegg::rules::RuleSet;
-use shaderegg::{FloatPolicy, Module, Optimizer, Target};
+use shaderegg::{Effort, FloatPolicy, Module, Optimizer, Target};
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -30,6 +30,9 @@ pub struct Options {
     /// How far float results may change
     #[arg(long, value_enum, default_value_t)]
     pub float: Float,
+    /// How hard to search
+    #[arg(long, value_enum, default_value_t)]
+    effort: Effort,
     /// Add a .rules file or a .costs table, or each one under a folder
     #[arg(long, value_name = "PATH")]
     rules: Vec<PathBuf>,
@@ -87,7 +90,7 @@ impl Options {
     }
 
     fn with_rules(&self, target: Target) -> Result<Optimizer> {
-        let optimizer = Optimizer::new(target).float(self.float.into());
+        let optimizer = Optimizer::new(target).float(self.float.into()).effort(self.effort);
         let has_built_in_rules = self.rules.is_empty() && !self.no_builtin_rules;
         Ok(if has_built_in_rules { optimizer } else { optimizer.rules(self.rule_set()?) })
     }

@@ -9,6 +9,7 @@ use crate::Target;
 use crate::context::{Context, float_width};
 use crate::ir::{Constant, Flags, Number, Op, Type};
 use crate::rules::instance::{self, Bindings};
+use crate::rules::pattern::{Heads, head};
 use crate::rules::{Query, Rule, RuleSet, id_of};
 use egg::Id;
 use smallvec::SmallVec;
@@ -46,6 +47,8 @@ pub struct Graph<'a, 'c, 'r> {
     /// A chain of replacements reached a limit.
     pub has_cut_replacements: bool,
     pub steps: usize,
+    /// The operations in the graph. A built-in rule that needs another is not even read.
+    present: Heads,
 }
 
 impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
@@ -69,6 +72,7 @@ impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
             conditions: hashbrown::HashMap::new(),
             has_choices: false,
             steps: 0,
+            present: head(Op::Splat),
         }
     }
 
@@ -143,11 +147,17 @@ impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
 
     fn matches(&mut self, node: &Node, which: Rules) -> Vec<Match<'r>> {
         let Some(op) = node.op() else { return Vec::new() };
+        self.present |= head(op) | op.commuted().map_or(0, head);
         let heads = [0, 1, 2].map(|at| node.operands.get(at).map_or(0, |&id| self.facts(id).heads));
         let is_wanted = |rule: &&Rule| which == Rules::Both || rule.replaces == (which == Rules::Replacing);
         let mut matcher = Matcher { egraph: &self.egraph, found: Vec::new(), steps: 0 };
         let mut try_rules = |op: Op, heads, is_swapped: bool| {
-            for rule in self.rules.rooted_at(op).filter(is_wanted).filter(|rule| may_match(rule, heads)) {
+            for rule in self
+                .rules
+                .rooted_among(op, self.present)
+                .filter(is_wanted)
+                .filter(|rule| may_match(rule, heads))
+            {
                 if !(is_swapped && rule.is_ordered)
                     && (rule.targets.is_empty() || rule.targets.contains(&self.target))
                 {
@@ -219,6 +229,10 @@ impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
         let is_kept =
             move |node: Id| choice.and_then(|choice| choice.node(self.egraph.find(node))) == Some(node);
         self.log.iter().map(move |&(name, node)| (name, node.is_none_or(is_kept)))
+    }
+
+    pub fn has_chosen_alternative(&self, choice: &Choice) -> bool {
+        self.firings(Some(choice)).zip(&self.log).any(|((_, is_kept), (_, node))| is_kept && node.is_some())
     }
 
     /// The id of each rule, once for each time that it shaped the chosen program.

@@ -31,6 +31,9 @@ pub fn mark(function: &mut Function, declarations: &Declarations, flow: &Flow) {
                 sensitive.extend((idioms.are_same(a, b, REACH) || is_huge(a) || is_huge(b)).then_some(value));
             }
             (Op::Fract | Op::FMod, &[noise, ..]) if idioms.is_noise(noise, REACH) => sensitive.push(value),
+            (Op::Fma, &[a, b, c]) if idioms.is_product_of(c, [a, b]) => {
+                guarded.extend([idioms.origin(c), value])
+            }
             (Op::FAdd | Op::FSub, &[a, b]) => {
                 let cancelled =
                     [(a, b), (b, a)].into_iter().find_map(|(sum, term)| idioms.sum_with(sum, term));
@@ -133,6 +136,14 @@ impl Idioms<'_> {
             || reach > 0
                 && is_computed
                 && first.args.iter().zip(&second.args).all(|(&a, &b)| self.are_same(a, b, reach - 1))
+    }
+
+    /// Whether `value` is the rounded product of two factors. An `fma` that takes it from theirs finds the rounding.
+    fn is_product_of(&self, value: Value, [a, b]: [Value; 2]) -> bool {
+        let inst = &self.function[self.origin(value)];
+        let are = |x: Value, y: Value| self.are_same(x, a, REACH) && self.are_same(y, b, REACH);
+        inst.kind == Kind::Pure(Op::FMul)
+            && (are(inst.args[0], inst.args[1]) || are(inst.args[1], inst.args[0]))
     }
 
     /// `sum`, if it adds or subtracts `term`. Taking that away again measures or forces a rounding.

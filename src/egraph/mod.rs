@@ -28,15 +28,14 @@ pub(crate) use node::{Head, Node};
 pub(crate) use ranges::Range;
 pub use recorder::{Recorder, Uses};
 pub use saturate::StopReason;
-pub(crate) use slice::Scope;
+pub(crate) use slice::{Scope, Slice};
 
-use crate::Target;
 use crate::cfg::dead_code::{self, LiveLanes};
 use crate::context::Context;
 use crate::ir::{Flow, Function};
 use crate::rules::RuleSet;
 use crate::target::{Cost, CostModel};
-use slice::Slice;
+use crate::{Effort, Target};
 
 /// How rewriting a function went.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +44,8 @@ pub struct Outcome {
     pub nodes: usize,
     /// A replacement was found too late for the operations that use it to be simplified in turn.
     pub has_more_to_do: bool,
+    /// A greedy run took some rule's result.
+    has_stepped: bool,
 }
 
 impl Outcome {
@@ -52,6 +53,7 @@ impl Outcome {
         self.stop_reason = self.stop_reason.max(other.stop_reason);
         self.nodes += other.nodes;
         self.has_more_to_do |= other.has_more_to_do;
+        self.has_stepped |= other.has_stepped;
     }
 }
 
@@ -92,25 +94,46 @@ impl Engine<'_> {
             Slice::of_position(function, context.declarations, &Flow::of(function))
         };
         let Some(slice) = takes_position.then(|| position(function, context)).flatten() else {
-            return self.rewrite(function, lanes, Scope::Everything, context);
+            return self.rewrite_part(function, lanes, None, true, context);
         };
-        let mut outcome = self.rewrite(function, lanes, Scope::Within(&slice), context);
+        let mut outcome = self.rewrite_part(function, lanes, Some(slice), true, context);
         let (lanes, slice) = (dead_code::run(function, context), position(function, context));
-        outcome.absorb(self.rewrite(
-            function,
-            &lanes,
-            slice.as_ref().map_or(Scope::Everything, Scope::Outside),
-            context,
-        ));
+        outcome.absorb(self.rewrite_part(function, &lanes, slice, false, context));
         let mut slice = position(function, context);
-        let regroups = self.rules.regroups && context.applied.allows("regroup");
-        if let Some(within) = slice.as_ref().filter(|_| regroups)
-            && crate::regroup::run(function, &lanes, Scope::Within(within), context, self.model)
-        {
+        let regroups = self.rules.regroups && context.applied.allows("regroup") && slice.is_some();
+        if regroups && crate::regroup::run(function, &lanes, slice.as_ref(), context, self.model) {
             slice = position(function, context);
         }
         if let Some(slice) = slice {
             guards::guard(function, slice.values.iter().filter(|&(_, &is_in)| is_in).map(|(value, _)| value));
+        }
+        outcome
+    }
+
+    /// Rewrites one side of the position's slice, or everything without one. A greedy run takes one step at a time.
+    fn rewrite_part(
+        &mut self,
+        function: &mut Function,
+        lanes: &LiveLanes,
+        slice: Option<Slice>,
+        is_within: bool,
+        context: &mut Context,
+    ) -> Outcome {
+        let mut step =
+            |function: &mut Function, lanes: &LiveLanes, slice: Option<Slice>, context: &mut Context| {
+                let side = if is_within { Scope::Within } else { Scope::Outside };
+                self.rewrite(function, lanes, slice.as_ref().map_or(Scope::Everything, side), context)
+            };
+        let has_slice = slice.is_some();
+        let mut outcome = step(function, lanes, slice, context);
+        for _ in 1..saturate::MAX_ITERATIONS {
+            if !std::mem::take(&mut outcome.has_stepped) {
+                break;
+            }
+            let lanes = dead_code::run(function, context);
+            let slice =
+                has_slice.then(|| Slice::of_position(function, context.declarations, &Flow::of(function)));
+            outcome.absorb(step(function, &lanes, slice.flatten(), context));
         }
         outcome
     }
@@ -124,13 +147,14 @@ impl Engine<'_> {
     ) -> Outcome {
         let mut graph = graph::Graph::new(context, self.rules, self.target);
         let lifted = lift::run(&mut graph, function, lanes, scope);
-        let stop_reason = saturate::run(&mut graph);
-        let mut outcome = Outcome { stop_reason, nodes: graph.egraph.nodes().len(), has_more_to_do: false };
+        let stop_reason = saturate::run(&mut graph, self.model.effort);
+        let mut outcome = Outcome { stop_reason, nodes: graph.egraph.nodes().len(), ..Outcome::default() };
         if stop_reason == StopReason::Contradiction {
             return outcome;
         }
         let choice = extract::run(&graph, &lifted, self.model);
         outcome.has_more_to_do = choice.uses_replacement;
+        outcome.has_stepped = self.model.effort == Effort::Greedy && graph.has_chosen_alternative(&choice);
         graph.record(function, &choice);
         let applied = graph.applied(&choice);
         place::run(function, &graph, &lifted, &choice, scope);
@@ -141,9 +165,15 @@ impl Engine<'_> {
 }
 
 /// What a function costs as it stands, once equal values are shared.
-pub fn measure(function: &Function, lanes: &LiveLanes, context: &mut Context, model: &mut CostModel) -> Cost {
+pub fn measure(
+    function: &Function,
+    lanes: &LiveLanes,
+    scope: Scope,
+    context: &mut Context,
+    model: &mut CostModel,
+) -> Cost {
     let rules = RuleSet::empty();
     let mut graph = graph::Graph::new(context, &rules, Target::default());
-    let lifted = lift::run(&mut graph, function, lanes, Scope::Everything);
+    let lifted = lift::run(&mut graph, function, lanes, scope);
     extract::cost(&graph, &lifted, model) + lifted.effect_weight * model.table.effect
 }

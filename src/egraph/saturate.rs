@@ -1,9 +1,10 @@
 //! Applies rules until nothing changes or a budget runs out. Budgets count nodes and steps, never time.
 
 use super::graph::{Graph, Rules};
+use crate::Effort;
 use egg::Id;
 
-const MAX_ITERATIONS: usize = 8;
+pub const MAX_ITERATIONS: usize = 8;
 /// A graph may grow to this many times its lifted size, and [`SPARE_NODES`] more.
 const GROWTH: usize = 3;
 const SPARE_NODES: usize = 600;
@@ -26,12 +27,17 @@ pub enum StopReason {
     Contradiction,
 }
 
-pub fn run(graph: &mut Graph) -> StopReason {
+pub fn run(graph: &mut Graph, effort: Effort) -> StopReason {
     let _span = tracing::info_span!("saturate").entered();
-    let node_limit = GROWTH * graph.egraph.nodes().len() + SPARE_NODES;
+    let (iterations, scale) = match effort {
+        Effort::Greedy => (1, 1),
+        Effort::Default => (MAX_ITERATIONS, 1),
+        Effort::Max => (2 * MAX_ITERATIONS, 4),
+    };
+    let node_limit = scale * (GROWTH * graph.egraph.nodes().len() + SPARE_NODES);
     let step_limit = graph.steps + STEPS_PER_NODE * node_limit;
     let (mut visited, mut parents): (usize, Vec<Id>) = (0, Vec::new());
-    for _ in 0..MAX_ITERATIONS {
+    for _ in 0..iterations {
         // Rules that replace have already been tried at each new node.
         let new = (visited..graph.egraph.nodes().len()).map(|id| (Id::from(id), Rules::Exploring));
         visited = graph.egraph.nodes().len();

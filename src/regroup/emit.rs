@@ -1,4 +1,4 @@
-//! Writes what was regrouped back into the function, as vectors where lanes are computed alike.
+//! Writes what was regrouped back into the function.
 //!
 //! An instruction stays unless one of its nodes changed. Dead code is left behind.
 
@@ -14,20 +14,20 @@ use cranelift_entity::SecondaryMap;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
-type Lanes = SmallVec<[Signed; 4]>;
+pub type Lanes = SmallVec<[Signed; 4]>;
 
 /// A lane of a value that holds a node or its negation.
 #[derive(Clone, Copy)]
-struct Home {
-    value: Value,
-    lane: u8,
-    is_negated: bool,
+pub struct Home {
+    pub value: Value,
+    pub lane: u8,
+    pub is_negated: bool,
 }
 
-struct Emitter<'e> {
+pub struct Emitter<'e> {
     function: &'e mut Function,
     declarations: &'e mut Declarations,
-    network: &'e Network,
+    pub network: &'e Network,
     lifted: &'e Lifted,
     live: &'e LiveLanes,
     homes: Vec<Option<Home>>,
@@ -38,6 +38,8 @@ struct Emitter<'e> {
     stmts: Vec<Stmt>,
     numbering: HashMap<(Op, Type, Args), Value>,
     renames: Renames,
+    /// Whether scalar arithmetic that ends up in a vector is done again as vector arithmetic.
+    repacks: bool,
     /// The instruction that is being replaced, whose marks and location new ones take.
     replaced: Inst,
 }
@@ -48,6 +50,7 @@ pub fn run(
     network: &Network,
     lifted: &Lifted,
     live: &LiveLanes,
+    repacks: bool,
 ) {
     let mut body = std::mem::take(&mut function.body);
     let mut emitter = Emitter {
@@ -63,13 +66,14 @@ pub fn run(
         stmts: Vec::new(),
         numbering: HashMap::new(),
         renames: Renames::default(),
+        repacks,
         replaced: Inst::new(Kind::Undef, Type::Void, &[]),
     };
     emitter.block(&mut body, &[]);
     function.body = body;
 }
 
-fn floats(count: usize) -> Shape {
+pub fn floats(count: usize) -> Shape {
     Scalar::F32.times(count as u8)
 }
 
@@ -78,13 +82,13 @@ impl Emitter<'_> {
         self.is_open[self.blocks[value]]
     }
 
-    fn number(&mut self, number: Number) -> Value {
+    pub fn number(&mut self, number: Number) -> Value {
         let ty = number.shape.into();
         self.function
             .free_value(Kind::Const(self.declarations.constants.intern(Constant::Number(number))), ty)
     }
 
-    fn pure(&mut self, op: Op, shape: Shape, args: &[Value]) -> Value {
+    pub fn pure(&mut self, op: Op, shape: Shape, args: &[Value]) -> Value {
         let key = (op, Type::from(shape), Args::from_slice(args));
         if let Some(&known) = self.numbering.get(&key).filter(|&&known| self.is_in_scope(known)) {
             return known;
@@ -98,7 +102,7 @@ impl Emitter<'_> {
         value
     }
 
-    fn home(&self, signed: Signed) -> Option<Home> {
+    pub fn home(&self, signed: Signed) -> Option<Home> {
         let home = match self.network[signed.node()].def {
             Def::Leaf(value, lane) => Home { value, lane, is_negated: false },
             _ => self.homes[signed.node() as usize].filter(|home| self.is_in_scope(home.value))?,
@@ -106,18 +110,42 @@ impl Emitter<'_> {
         Some(Home { is_negated: home.is_negated != signed.is_negated(), ..home })
     }
 
-    fn settle(&mut self, lanes: &[Signed], value: Value) {
-        for (&signed, lane) in lanes.iter().zip(0..) {
-            if self.home(signed).is_none() {
-                self.homes[signed.node() as usize] =
-                    Some(Home { value, lane, is_negated: signed.is_negated() });
-            }
+    /// The home of a node, unless that is scalar arithmetic which a vector would rather do again.
+    pub fn packed_home(&self, signed: Signed) -> Option<Home> {
+        let is_lone = |home: &Home| {
+            let inst = &self.function[home.value];
+            inst.ty == Type::F32
+                && inst.args.iter().all(|&arg| self.function[arg].ty == Type::F32)
+                && self.network[signed.node()].is_arithmetic()
+        };
+        self.home(signed).filter(|home| !(self.repacks && is_lone(home)))
+    }
+
+    /// The home that serves one of `lanes`.
+    pub fn home_for(&self, lanes: &[Signed], lane: Signed) -> Option<Home> {
+        if lanes.len() == 1 { self.home(lane) } else { self.packed_home(lane) }
+    }
+
+    /// The vector or the column of a matrix in which a home lies.
+    pub fn vector_of(&self, home: Home) -> Option<(Value, u8)> {
+        let shape = self.function[home.value].ty.shape().filter(|shape| !shape.is_scalar())?;
+        Some((home.value, home.lane / shape.rows))
+    }
+
+    fn house(&mut self, signed: Signed, value: Value, lane: u8) {
+        if self.packed_home(signed).is_none() {
+            self.homes[signed.node() as usize] = Some(Home { value, lane, is_negated: signed.is_negated() });
         }
     }
 
+    pub fn settle(&mut self, lanes: &[Signed], value: Value) {
+        lanes.iter().zip(0..).for_each(|(&signed, lane)| self.house(signed, value, lane));
+    }
+
     /// Lanes that all lie in one column of one value, with one sign.
-    fn gather(&mut self, lanes: &[Signed]) -> Option<Value> {
-        let homes: SmallVec<[Home; 4]> = lanes.iter().map(|&lane| self.home(lane)).collect::<Option<_>>()?;
+    pub fn gather(&mut self, lanes: &[Signed]) -> Option<Value> {
+        let homes: SmallVec<[Home; 4]> =
+            lanes.iter().map(|&lane| self.home_for(lanes, lane)).collect::<Option<_>>()?;
         let Home { mut value, lane, is_negated } = homes[0];
         let source = self.function[value].ty.shape().expect("a number");
         let place = |home: &Home| (home.value, home.lane / source.rows, home.is_negated);
@@ -136,197 +164,6 @@ impl Emitter<'_> {
             value = self.pure(op, floats(lanes.len()), &[value, indices]);
         }
         Some(if is_negated { self.pure(Op::FNeg, floats(lanes.len()), &[value]) } else { value })
-    }
-
-    /// How well two nodes would go together as lanes of one vector.
-    fn affinity(&self, a: Signed, b: Signed) -> u32 {
-        let kind = |signed: Signed| std::mem::discriminant(&self.network[signed.node()].def);
-        match (self.home(a), self.home(b)) {
-            _ if a.abs() == b.abs() => 4,
-            (Some(a), Some(b)) => 1 + 2 * u32::from(a.value == b.value),
-            (None, None) => 2 * u32::from(kind(a) == kind(b)),
-            _ => 0,
-        }
-    }
-
-    /// A lane's definition with its sign moved inside, if it can be.
-    fn definition(&self, lane: Signed) -> Option<Def> {
-        let turn = |operand: Signed| operand.negated_if(lane.is_negated());
-        Some(match self.network[lane.node()].def.map(|operand| self.network.resolve(operand)) {
-            def @ (Def::Add(_) | Def::Rcp(_)) => def.map(turn),
-            Def::Mul([a, b]) => Def::Mul([turn(a), b]),
-            Def::Fma([a, b, c]) => Def::Fma([turn(a), b, turn(c)]),
-            Def::Mix([a, b, t]) => Def::Mix([turn(a), turn(b), t]),
-            def => return Some(def).filter(|_| !lane.is_negated()),
-        })
-    }
-
-    /// The first two operands of each lane, exchanged wherever that makes the lanes more alike.
-    fn align(&self, defs: &[Def]) -> [Lanes; 2] {
-        let mut columns = [Lanes::new(), Lanes::new()];
-        for def in defs {
-            let mut pair = [def.operands()[0], def.operands()[1]];
-            if let (Some(&left), Some(&right)) = (columns[0].last(), columns[1].last()) {
-                let fit = |[a, b]: [Signed; 2]| self.affinity(left, a) + self.affinity(right, b);
-                pair = if fit([pair[1], pair[0]]) > fit(pair) { [pair[1], pair[0]] } else { pair };
-            }
-            columns.iter_mut().zip(pair).for_each(|(column, operand)| column.push(operand));
-        }
-        columns
-    }
-
-    /// Whether it takes fewer instructions to compute the negation of these lanes.
-    fn prefers_negation(&self, lanes: &[Signed]) -> bool {
-        lanes.iter().all(|&lane| match (self.home(lane), self.network[lane.node()].def) {
-            (_, Def::Const(_)) => lane.is_negated(),
-            (Some(home), _) => home.is_negated,
-            (None, Def::Add([a, b])) => {
-                a.is_negated() == b.is_negated() && lane.is_negated() != a.is_negated()
-            }
-            _ => lane.is_negated(),
-        })
-    }
-
-    /// Some lanes or their negation, and whether it is the latter.
-    fn unsigned(&mut self, lanes: &[Signed]) -> (Value, bool) {
-        let is_negated = self.prefers_negation(lanes);
-        (self.vector(&lanes.iter().map(|lane| lane.negated_if(is_negated)).collect::<Lanes>()), is_negated)
-    }
-
-    /// The product of the first two operands or its negation, and whether it is the latter.
-    fn product(&mut self, defs: &[Def]) -> (Value, bool) {
-        let [mut left, mut right] = self.align(defs);
-        let divisor = |&lane: &Signed| match self.definition(lane) {
-            Some(Def::Rcp(divisor))
-                if self.home(lane).is_none() && self.network[lane.node()].readers as usize <= defs.len() =>
-            {
-                Some(divisor)
-            }
-            _ => None,
-        };
-        let quotient = |(dividend, reciprocal): (&Lanes, &Lanes)| {
-            Some([dividend.clone(), reciprocal.iter().map(divisor).collect::<Option<_>>()?])
-        };
-        if let Some(operands) = [(&left, &right), (&right, &left)].into_iter().find_map(quotient) {
-            let [(dividend, flips), (divisor, flips_back)] = operands.map(|lanes| self.unsigned(&lanes));
-            return (self.pure(Op::FDiv, floats(defs.len()), &[dividend, divisor]), flips != flips_back);
-        }
-        let is_constant = |lanes: &Lanes| lanes.iter().all(|&lane| self.network.number(lane).is_some());
-        if is_constant(&left) {
-            std::mem::swap(&mut left, &mut right);
-        }
-        // The signs gather on the right, where a constant takes them for nothing.
-        for (left, right) in left.iter_mut().zip(&mut right) {
-            let flips = self.prefers_negation(&[*left]);
-            (*left, *right) = (left.negated_if(flips), right.negated_if(flips));
-        }
-        let is_constant = is_constant(&right);
-        let left = self.vector(&left);
-        let (right, is_negated) =
-            if is_constant { (self.vector(&right), false) } else { self.unsigned(&right) };
-        (self.pure(Op::FMul, floats(defs.len()), &[left, right]), is_negated)
-    }
-
-    /// A sum of products that takes the lanes of a vector in turn.
-    fn dot(&mut self, mut def: Def) -> Option<Value> {
-        let mut products: SmallVec<[Def; 4]> = SmallVec::from_slice(&[def]);
-        while let Def::Fma([_, _, rest]) = def {
-            let is_private =
-                products.len() < 4 && self.network[rest.node()].readers <= 1 && self.home(rest).is_none();
-            def =
-                self.definition(rest).filter(|def| is_private && matches!(def, Def::Fma(_) | Def::Mul(_)))?;
-            products.push(def);
-        }
-        let [left, right] = self.align(&products);
-        let source = |lane: &Signed| self.home(*lane).map(|home| home.value);
-        let is_vector = |lanes: &&Lanes| {
-            lanes.iter().all(|lane| source(lane).is_some() && source(lane) == source(&lanes[0]))
-        };
-        let guide = [&left, &right].into_iter().find(is_vector)?;
-        let mut order: SmallVec<[usize; 4]> = (0..guide.len()).collect();
-        order.sort_by_key(|&at| self.home(guide[at]).map(|home| home.lane));
-        let flips: SmallVec<[bool; 4]> = guide.iter().map(|&lane| self.prefers_negation(&[lane])).collect();
-        let operands = [left, right]
-            .map(|lanes| order.iter().map(|&at| lanes[at].negated_if(flips[at])).collect::<Lanes>());
-        let operands = operands.map(|lanes| self.vector(&lanes));
-        Some(self.pure(Op::Dot, floats(1), &operands))
-    }
-
-    /// Lanes that are all computed by one kind of operation.
-    fn operation(&mut self, lanes: &[Signed]) -> Option<Value> {
-        let defs: SmallVec<[Def; 4]> =
-            lanes.iter().map(|&lane| self.definition(lane)).collect::<Option<_>>()?;
-        let kind = |def: &Def| {
-            (std::mem::discriminant(def), if let Def::Function(op, _) = def { Some(*op) } else { None })
-        };
-        if defs.iter().any(|def| kind(def) != kind(&defs[0]))
-            || lanes.iter().any(|&lane| self.home(lane).is_some())
-        {
-            return None;
-        }
-        let (shape, column) =
-            (floats(lanes.len()), |at: usize| defs.iter().map(|def| def.operands()[at]).collect::<Lanes>());
-        let terms = match defs[0] {
-            Def::Add(_) => self.align(&defs).map(|terms| self.unsigned(&terms)),
-            Def::Fma(_) => match (lanes.len() == 1).then(|| self.dot(defs[0])).flatten() {
-                Some(dot) => return Some(dot),
-                None => [self.unsigned(&column(2)), self.product(&defs)],
-            },
-            Def::Mul(_) => {
-                let (product, is_negated) = self.product(&defs);
-                return Some(if is_negated { self.pure(Op::FNeg, shape, &[product]) } else { product });
-            }
-            Def::Mix(_) => {
-                let operands = [0, 1, 2].map(|at| self.vector(&column(at)));
-                return Some(self.pure(Op::Mix, shape, &operands));
-            }
-            Def::Rcp(_) => {
-                let operands =
-                    [self.vector(&Lanes::from_elem(Signed::ONE, lanes.len())), self.vector(&column(0))];
-                return Some(self.pure(Op::FDiv, shape, &operands));
-            }
-            Def::Function(op, _) => {
-                let operand = self.vector(&column(0));
-                return Some(self.pure(op, shape, &[operand]));
-            }
-            Def::Leaf(..) | Def::Const(_) | Def::Same(_) => return None,
-        };
-        Some(match terms {
-            [(a, false), (b, false)] => self.pure(Op::FAdd, shape, &[a, b]),
-            [(a, false), (b, true)] | [(b, true), (a, false)] => self.pure(Op::FSub, shape, &[a, b]),
-            [(a, true), (b, true)] => {
-                let negated = self.pure(Op::FNeg, shape, &[a]);
-                self.pure(Op::FSub, shape, &[negated, b])
-            }
-        })
-    }
-
-    /// A scalar or a vector with these lanes.
-    fn vector(&mut self, lanes: &[Signed]) -> Value {
-        let shape = floats(lanes.len());
-        let bits = |&lane: &Signed| Some(Scalar::F32.nearest(self.network.number(lane)?));
-        if let Some(lanes) = lanes.iter().map(bits).collect() {
-            return self.number(Tensor { shape, lanes });
-        } else if lanes.len() > 1 && lanes.iter().all(|&lane| lane == lanes[0]) {
-            let scalar = self.vector(&lanes[..1]);
-            return self.pure(Op::Splat, shape, &[scalar]);
-        } else if let Some(gathered) = self.gather(lanes) {
-            return gathered;
-        }
-        let value = crate::deeper(|| {
-            self.operation(lanes).unwrap_or_else(|| match *lanes {
-                [negated] => {
-                    let operand = self.vector(&[-negated]);
-                    self.pure(Op::FNeg, shape, &[operand])
-                }
-                _ => {
-                    let scalars: Args = lanes.iter().map(|&lane| self.vector(&[lane])).collect();
-                    self.pure(Op::Construct, shape, &scalars)
-                }
-            })
-        });
-        self.settle(lanes, value);
-        value
     }
 
     /// The new form of a column. A lane that nobody reads is left undefined.
@@ -357,11 +194,16 @@ impl Emitter<'_> {
     /// Says whether the instruction stays.
     fn instruction(&mut self, value: Value) -> bool {
         let lifted = self.lifted;
-        if !lifted.steps(value).iter().any(|step| self.is_regrouped(step.node())) {
+        let inst = &self.function[value];
+        let is_repacked = self.repacks
+            && inst.kind == Kind::Pure(Op::Construct)
+            && self.function[inst.args[0]].ty == Type::F32
+            && !lifted.lanes(value).is_empty();
+        if !is_repacked && !lifted.steps(value).iter().any(|step| self.is_regrouped(step.node())) {
             self.renames.apply(&mut self.function[value].args);
             return true;
         }
-        self.replaced = self.function[value].clone();
+        self.replaced = Inst { flags: self.lifted.marks, ..inst.clone() };
         let shape = self.replaced.ty.shape().expect("a float");
         let rows = usize::from(shape.rows);
         let columns: Args =
@@ -392,18 +234,9 @@ impl Emitter<'_> {
             for &value in stmt.results() {
                 self.blocks[value] = self.block;
                 // Its unread lanes may have lost their operands.
-                let lanes = self
-                    .lifted
-                    .lanes(value)
-                    .iter()
-                    .zip(0..)
-                    .filter(|(_, lane)| self.live[value] >> lane & 1 == 1);
-                for (&signed, lane) in lanes {
-                    if self.home(signed).is_none() {
-                        self.homes[signed.node() as usize] =
-                            Some(Home { value, lane, is_negated: signed.is_negated() });
-                    }
-                }
+                let (lifted, live) = (self.lifted, self.live[value]);
+                let lanes = lifted.lanes(value).iter().zip(0..).filter(|(_, lane)| live >> lane & 1 == 1);
+                lanes.for_each(|(&signed, lane)| self.house(signed, value, lane));
             }
             self.stmts.push(stmt);
         }

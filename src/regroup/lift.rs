@@ -29,6 +29,8 @@ pub struct Listing {
 pub struct Lifted {
     listings: SecondaryMap<Value, Listing>,
     listed: Vec<Signed>,
+    /// The marks with which arithmetic has every permission.
+    pub marks: Flags,
 }
 
 impl Lifted {
@@ -68,7 +70,13 @@ pub fn run(
     context: &Context,
     driver_trips: usize,
 ) -> Lifted {
-    let (lifted, origins) = (Lifted::default(), SecondaryMap::with_default((Rate::ONCE, 0)));
+    let marks = if context.env.mode(32).defaults == Flags::RELAXED {
+        Flags::empty()
+    } else {
+        Flags::FAST_MATH | Flags::RELAXED
+    };
+    let (lifted, origins) =
+        (Lifted { marks, ..Lifted::default() }, SecondaryMap::with_default((Rate::ONCE, 0)));
     let mut lifter = Lifter {
         network,
         function,

@@ -11,57 +11,75 @@ mod expand;
 mod factor;
 mod lift;
 mod network;
-mod order;
+mod pack;
 mod prices;
 mod rate;
 mod search;
+mod signs;
 mod term;
 mod window;
 
 use crate::cfg::dead_code::{self, LiveLanes};
 use crate::context::Context;
-use crate::egraph::Scope;
-use crate::ir::{Function, Kind};
+use crate::egraph::{self, Scope, Slice};
+use crate::ir::{Flow, Function, Kind};
 use crate::target::{Cost, CostModel};
 use network::Network;
 use prices::Prices;
 use search::Limits;
 
-/// The rest of a shader may need the steps towards a position, so that changes only for this share of its cost.
-const POSITION_GAIN: Cost = 8;
+/// The rest of a shader may need the steps towards a position, so a change there must save one part in this many.
+const POSITION_GAIN: Cost = 5;
 
-/// Regroups within `scope`, and says whether it did.
+/// Regroups what feeds the position if that is given, and otherwise all that is not guarded.
+/// Says whether it did, which leaves dead code behind.
 pub fn run(
     function: &mut Function,
     live: &LiveLanes,
-    scope: Scope,
+    position: Option<&Slice>,
     context: &mut Context,
-    model: &CostModel,
+    model: &mut CostModel,
 ) -> bool {
     let mut arithmetic = 0;
     function.body.for_each_inst(&mut |value| {
         let computes = matches!(function[value].kind, Kind::Pure(op) if !op.is_move());
         arithmetic += usize::from(computes && lift::is_expanded(&function[value], function, context));
     });
-    // Code that works on four lanes at once gains nothing from what one lane saves.
-    if arithmetic < 2 || context.is_exact || !context.env.mode(32).is_plain() || model.charges_for_moves() {
+    if arithmetic < 2 || context.is_exact || !context.env.mode(32).is_plain() {
         return false;
     }
-    let is_position = matches!(scope, Scope::Within(_));
-    let everything = is_position.then(|| dead_code::all_live(function));
+    let (scope, everything) =
+        (position.map_or(Scope::Everything, Scope::Within), position.map(|_| dead_code::all_live(function)));
     let live = everything.as_ref().unwrap_or(live);
     let mut network = Network::new(Prices::new(model.table.clone()));
     let lifted = lift::run(&mut network, function, live, scope, context, model.tuning.driver_trips);
     network.fuse();
-    let before = network.total;
-    let changes = search::run(&mut network, Limits { sweeps: 4, terms_per_node: 400 });
-    if changes == 0 || is_position && (before - network.total) * POSITION_GAIN < before {
+    let limits = Limits::of(model.effort, position.map(|_| POSITION_GAIN));
+    let (before, changes) = (network.total, search::run(&mut network, limits));
+    if model.charges_for_moves() {
+        // What one lane saves may not survive in code that works on four at once, while packing pays by itself.
+        let mut packed = function.clone();
+        emit::run(&mut packed, context.declarations, &network, &lifted, live, true);
+        let [old, new] = [&*function, &packed].map(|function| {
+            let slice = position
+                .and_then(|_| Slice::of_position(function, context.declarations, &Flow::of(function)));
+            egraph::measure(
+                function,
+                live,
+                slice.as_ref().map_or(Scope::Everything, Scope::Within),
+                context,
+                model,
+            )
+        });
+        if new >= old {
+            return false;
+        }
+        *function = packed;
+    } else if network.total < before {
+        emit::run(function, context.declarations, &network, &lifted, live, false);
+    } else {
         return false;
     }
-    let first_new = function.values.len();
-    emit::run(function, context.declarations, &network, &lifted, live);
-    dead_code::run(function, context);
-    order::run(function, first_new);
-    context.applied.add("regroup", changes);
+    context.applied.add("regroup", changes.max(1));
     true
 }

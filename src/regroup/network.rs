@@ -141,6 +141,8 @@ pub struct Network {
     pub prices: Prices,
     /// The cost of all that is read.
     pub total: Cost,
+    /// The cost of all that has ever been left dead.
+    pub released: Cost,
 }
 
 impl std::ops::Index<NodeId> for Network {
@@ -154,7 +156,7 @@ impl std::ops::Index<NodeId> for Network {
 impl Network {
     pub fn new(prices: Prices) -> Self {
         let (nodes, known, pending, outputs) = Default::default();
-        let mut network = Self { nodes, known, pending, outputs, prices, total: 0 };
+        let mut network = Self { nodes, known, pending, outputs, prices, total: 0, released: 0 };
         assert_eq!([network.constant(0.0), network.constant(1.0)], [Signed::ZERO, Signed::ONE]);
         network
     }
@@ -272,6 +274,7 @@ impl Network {
             cost +=
                 if *holders == u32::from(is_adding) { self.prices.constant * Rate::ONCE.weight() } else { 0 };
         }
+        self.released += if is_adding { 0 } else { cost };
         self.total = if is_adding { self.total + cost } else { self.total - cost };
         self.pending.extend(def.operands().iter().map(|operand| operand.node()));
     }

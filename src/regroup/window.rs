@@ -10,8 +10,6 @@ use smallvec::SmallVec;
 
 /// A longer sum is cut into pieces of this many nodes.
 const MAX_CLUSTER: u32 = 48;
-/// How many times a window grows to take in the readers of its roots.
-const LEVELS: usize = 2;
 /// The readers of one node are taken in groups of this many, which splits no vector of 3 or 4 lanes.
 const GROUP: usize = 12;
 const MAX_INTERIOR: usize = 200;
@@ -32,8 +30,14 @@ fn is_absorbed(reader: &Def, at: usize, operand: &Node) -> bool {
     }
 }
 
+/// The second halves of the sorted pairs that start with `first`.
+fn paired_with(pairs: &[(NodeId, NodeId)], first: NodeId) -> impl Iterator<Item = NodeId> {
+    let start = pairs.partition_point(|pair| pair.0 < first);
+    pairs[start..].iter().take_while(move |pair| pair.0 == first).map(|pair| pair.1)
+}
+
 /// The roots of every window, in the order in which to try them.
-pub fn all(network: &Network) -> Vec<Roots> {
+pub fn all(network: &Network, levels: usize) -> Vec<Roots> {
     let live = network.live_nodes();
     let (mut heads, mut sizes): (Vec<NodeId>, _) =
         ((0..network.len()).collect(), vec![0; network.len() as usize]);
@@ -57,10 +61,15 @@ pub fn all(network: &Network) -> Vec<Roots> {
     }
     reads.sort_unstable();
     reads.dedup();
-    let readers_of = |node: NodeId| {
-        let first = reads.partition_point(|&(read, _)| read < node);
-        reads[first..].iter().take_while(move |&&(read, _)| read == node).map(|&(_, head)| head)
-    };
+    let readers_of = |node: NodeId| paired_with(&reads, node);
+    let is_shared_sum =
+        |node: &Node| node.readers > 1 && node.is_arithmetic() && matches!(node.def, Def::Fma(_));
+    let mut operands: Vec<_> = reads
+        .iter()
+        .filter(|read| is_shared_sum(&network[read.0]))
+        .map(|&(read, head)| (head, read))
+        .collect();
+    operands.sort_unstable();
     let mut windows: Vec<Roots> = live
         .iter()
         .filter(|&&node| sizes[node as usize] > 0)
@@ -69,7 +78,16 @@ pub fn all(network: &Network) -> Vec<Roots> {
     for readers in reads.chunk_by(|a, b| a.0 == b.0).filter(|readers| readers.len() > 1) {
         for group in readers.chunks(GROUP) {
             let mut roots: Roots = group.iter().map(|&(_, head)| head).collect();
-            for _ in 0..LEVELS {
+            // What the roots read dies only if its other readers change too.
+            let shared = roots.iter().flat_map(|&root| paired_with(&operands, root));
+            let mut all: Roots = shared
+                .flat_map(|operand| readers_of(operand).take(MAX_ROOTS))
+                .chain(roots.iter().copied())
+                .collect();
+            all.sort_unstable();
+            all.dedup();
+            windows.extend((all.len() > roots.len() && all.len() <= MAX_ROOTS).then_some(all));
+            for _ in 0..levels {
                 windows.push(roots.clone());
                 let mut next = Roots::new();
                 for &root in &roots {
@@ -90,7 +108,7 @@ pub fn all(network: &Network) -> Vec<Roots> {
     let mut position = heads;
     live.iter().zip(0..).for_each(|(&node, at)| position[node as usize] = at);
     let last = |roots: &Roots| roots.iter().map(|&root| position[root as usize]).max();
-    windows.sort_by_cached_key(|roots| (std::cmp::Reverse(roots.len()), last(roots), roots.clone()));
+    windows.sort_by_cached_key(|roots| (roots.len(), last(roots), roots.clone()));
     windows.dedup();
     windows
 }
@@ -100,15 +118,13 @@ pub fn all(network: &Network) -> Vec<Roots> {
 pub struct Window {
     pub roots: Roots,
     pub interior: HashSet<NodeId>,
-    /// The latest node that the roots or the interior read.
-    pub newest: NodeId,
     reads: HashMap<NodeId, u32>,
     pending: Vec<(NodeId, u8)>,
 }
 
 impl Window {
-    /// Moves to these roots, or to what they have become.
-    pub fn open(&mut self, network: &Network, roots: &[NodeId]) {
+    /// Moves to these roots, or to what they have become. Says whether they, or what they read, pass `test`.
+    pub fn open(&mut self, network: &Network, roots: &[NodeId], test: impl Fn(NodeId) -> bool) -> bool {
         let is_live = |&root: &NodeId| network[root].readers > 0 && network[root].is_arithmetic();
         self.roots =
             roots.iter().map(|&root| network.resolve(Signed::of(root)).node()).filter(is_live).collect();
@@ -116,13 +132,13 @@ impl Window {
         self.roots.dedup();
         self.interior.clear();
         self.reads.clear();
-        self.newest = self.roots.last().copied().unwrap_or(0);
+        let mut passes = self.roots.iter().any(|&root| test(root));
         self.pending.extend(self.roots.iter().map(|&root| (root, 0)));
         while let Some((node, depth)) = self.pending.pop() {
             let def = &network[node].def;
             for (at, operand) in def.operands().iter().map(|operand| operand.node()).enumerate() {
                 let read = &network[operand];
-                self.newest = self.newest.max(operand);
+                passes |= !matches!(read.def, Def::Const(_)) && test(operand);
                 let depth = depth + u8::from(!is_absorbed(def, at, read));
                 if !read.is_arithmetic() || depth > MAX_DEPTH + 1 || self.interior.len() >= MAX_INTERIOR {
                     continue;
@@ -138,5 +154,6 @@ impl Window {
             }
         }
         self.roots.retain(|root| !self.interior.contains(root));
+        passes
     }
 }

@@ -1,5 +1,6 @@
 //! Sets of rules, indexed by the operation at their root.
 
+use super::pattern::{Heads, head};
 use super::source::{Form, RuleError, Source};
 use super::{Definition, Rule, definitions, parse};
 use crate::ir::Op;
@@ -77,10 +78,10 @@ fn read_trusted(form: &Form) -> (Rule, Option<Rule>) {
     form.read(parse::rules).unwrap_or_else(|error| panic!("{error}"))
 }
 
-/// A built-in rule is parsed only once its root operation turns up, which keeps start-up short.
+/// A built-in rule is parsed only once the operations in its pattern turn up, which keeps start-up short.
 #[derive(Clone, Debug)]
 enum Entry {
-    BuiltIn { name: &'static str, form: Form<'static>, rule: OnceLock<Box<Rule>> },
+    BuiltIn { name: &'static str, form: Form<'static>, inner: OnceLock<Heads>, rule: OnceLock<Box<Rule>> },
     Added(Box<Rule>),
 }
 
@@ -90,6 +91,19 @@ impl Entry {
             Self::BuiltIn { name, .. } => name,
             Self::Added(rule) => &rule.name,
         }
+    }
+
+    /// The operations that its pattern has below the root, as far as is known without parsing it.
+    fn inner_operations(&self) -> Heads {
+        let Self::BuiltIn { form, inner, .. } = self else { return 0 };
+        *inner.get_or_init(|| {
+            let (mut words, mut depth, mut heads) = (form.words().skip(5), 1, 0);
+            while let Some(word) = words.next().filter(|_| depth > 0) {
+                depth += i32::from(word == "(") - i32::from(word == ")");
+                heads |= (word == "(").then(|| Op::from_name(words.next()?)).flatten().map_or(0, head);
+            }
+            heads
+        })
     }
 
     fn rule(&self) -> &Rule {
@@ -137,7 +151,12 @@ impl RuleSet {
             let mut words = form.words().skip(2).step_by(2);
             let (name, root) =
                 words.next().zip(words.next().and_then(Op::from_name)).expect("a well-formed rule");
-            set.by_root[root as usize].push(Entry::BuiltIn { name, form, rule: OnceLock::new() });
+            set.by_root[root as usize].push(Entry::BuiltIn {
+                name,
+                form,
+                inner: OnceLock::new(),
+                rule: OnceLock::new(),
+            });
             if form.mentions(":both") {
                 read_trusted(&form).1.into_iter().for_each(|reverse| set.push(reverse));
             }
@@ -262,6 +281,14 @@ impl RuleSet {
     /// Every rule that shapes SPIR-V, grouped by root operation.
     pub fn iter(&self) -> impl Iterator<Item = &Rule> {
         self.by_root.iter().flatten().map(Entry::rule)
+    }
+
+    /// [`RuleSet::rooted_at`], less some rules that need an operation which is not `present`.
+    pub(crate) fn rooted_among(&self, op: Op, present: Heads) -> impl Iterator<Item = &Rule> {
+        self.by_root[op as usize]
+            .iter()
+            .filter(move |entry| entry.inner_operations() & !present == 0)
+            .map(Entry::rule)
     }
 
     /// The rules whose pattern starts with `op`.

@@ -1,6 +1,7 @@
 //! Estimates the machine code that a driver makes of one operation.
 
 use super::{CostTable, Target, Tuning, expansion};
+use crate::Effort;
 use crate::ir::{Class, LaneMask, Number, Op, Shape, Type, lanes_of, meaning, spv};
 use crate::rules::RuleSet;
 use hashbrown::HashMap;
@@ -72,6 +73,7 @@ pub struct Operation {
 pub struct CostModel {
     pub table: Arc<CostTable>,
     pub tuning: Tuning,
+    pub effort: Effort,
     /// Set if the code works on four lanes at once.
     vec4_move: Option<Cost>,
     expansions: HashMap<Operation, Cost>,
@@ -87,6 +89,7 @@ impl CostModel {
             matches!(stage, Vertex | TessellationControl | TessellationEvaluation | Geometry);
         Self {
             tuning: Tuning::of(target),
+            effort: Effort::default(),
             vec4_move: table.vec4_move.filter(|_| handles_vertices),
             table,
             expansions: HashMap::new(),
@@ -98,6 +101,7 @@ impl CostModel {
     pub fn for_selection(table: Arc<CostTable>, target: Target) -> Self {
         Self {
             tuning: Tuning::of(target),
+            effort: Effort::default(),
             vec4_move: None,
             table,
             expansions: HashMap::new(),

@@ -53,7 +53,8 @@ impl Trial {
         let leaves: Vec<Id> =
             (0..values.len()).map(|input| leaf(&mut graph, subject, case, values, input)).collect();
         let left = add(&mut graph, case, &leaves, case.left)?;
-        let is_endless = saturate::run(&mut graph) != StopReason::Saturated || graph.has_cut_replacements;
+        let is_endless = saturate::run(&mut graph, crate::Effort::Default) != StopReason::Saturated
+            || graph.has_cut_replacements;
         let fired = graph.firings(None).map(|(name, _)| name.to_owned()).collect();
         let right = add(&mut graph, case, &leaves, case.right).map(|right| graph.egraph.find(right));
         let stand_ins =

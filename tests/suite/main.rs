@@ -7,6 +7,7 @@ mod generator;
 mod i965;
 mod interp;
 mod position;
+mod regroup;
 mod spirv;
 mod support;
 mod text;

@@ -3,10 +3,13 @@
 //! It starts from the input program and keeps a count of the readers of every lane. A change is tried by
 //! adjusting those counts, and kept only if the total falls, so the result never costs more than the input.
 
+mod exact;
+
 use super::candidates::{Candidate, Candidates};
 use super::graph::Graph;
 use super::lift::Lifted;
 use super::node::Head;
+use crate::Effort;
 use crate::ir::{LaneMask, Op, Type, lanes_of};
 use crate::target::{Cost, CostModel, INSTRUCTION, Operation};
 use egg::Id;
@@ -37,13 +40,21 @@ pub fn run(graph: &Graph, lifted: &Lifted, model: &mut CostModel) -> Choice {
     }
     let _span = tracing::info_span!("extract").entered();
     let candidates = Candidates::collect(graph);
-    Search::run(graph, &candidates, lifted, model, SIZE).choice()
+    let mut search = Search::run(graph, &candidates, lifted, model, SIZE);
+    if search.model.effort == Effort::Max {
+        search.solve(&roots(graph, lifted));
+    }
+    search.choice()
 }
 
 /// The cost of the cheapest program that is found.
 pub fn cost(graph: &Graph, lifted: &Lifted, model: &mut CostModel) -> Cost {
     let candidates = Candidates::collect(graph);
     Search::run(graph, &candidates, lifted, model, 0).total
+}
+
+fn roots(graph: &Graph, lifted: &Lifted) -> Vec<(Id, LaneMask)> {
+    lifted.roots.iter().map(|&(class, lanes)| (graph.egraph.find(class), lanes)).collect()
 }
 
 #[derive(Clone, Default)]
@@ -89,7 +100,7 @@ impl<'s, 'a, 'c, 'r> Search<'s, 'a, 'c, 'r> {
             is_prepaid: vec![false; count],
             classes: vec![Class::default(); count],
             total: 0,
-            pending: lifted.roots.iter().map(|&(class, lanes)| (graph.egraph.find(class), lanes)).collect(),
+            pending: roots(graph, lifted),
             steps_left: STEPS_PER_CLASS * count,
         };
         lifted.prepaid.iter().for_each(|&node| search.is_prepaid[usize::from(node)] = true);
@@ -97,7 +108,9 @@ impl<'s, 'a, 'c, 'r> Search<'s, 'a, 'c, 'r> {
         for _ in 0..MAX_SWEEPS {
             let before = search.total;
             search.improve_each();
-            search.avoid_shared();
+            if search.model.effort != Effort::Greedy {
+                search.avoid_shared();
+            }
             if search.total == before {
                 break;
             }
