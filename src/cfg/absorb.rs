@@ -9,17 +9,16 @@ use cranelift_entity::SecondaryMap;
 use hashbrown::HashMap;
 
 pub fn run(function: &mut Function, context: &mut Context) -> bool {
-    let mut readers: Option<SecondaryMap<Value, u32>> = None;
     let mut has_zero = false;
     function.body.for_each_block(&mut |block| {
         has_zero |= block.exit.kind == ExitKind::Yield
             && block.exit.args.iter().any(|&arg| is_zero(arg, function, context));
     });
-    if has_zero && !context.is_exact {
-        let counts = readers.insert(SecondaryMap::new());
-        walk::uses(&function.body, function, &mut |value| counts[value] += 1);
+    if !has_zero || context.is_exact {
+        return false;
     }
-    let Some(readers) = readers else { return false };
+    let mut readers = SecondaryMap::new();
+    walk::uses(&function.body, function, &mut |value| readers[value] += 1);
     walk::each_block(function, context, "absorb-zero-arm", |block, function, context| {
         absorb_in(block, &readers, function, context)
     })
@@ -49,6 +48,8 @@ fn absorb_in(
 ) -> u32 {
     // The statement that defines each value, and for a phi its number among the results.
     let (mut places, mut changes) = (HashMap::<Value, (usize, usize)>::new(), 0);
+    // The same, for the phi that an instruction has become a copy of.
+    let mut absorbed = HashMap::new();
     for at in 0..block.stmts.len() {
         places.extend(block.stmts[at].results().iter().enumerate().map(|(nth, &value)| (value, (at, nth))));
         let Stmt::Inst(value) = block.stmts[at] else { continue };
@@ -61,7 +62,10 @@ fn absorb_in(
         }
         for side in 0..2 {
             let [phi, other] = [side, 1 - side].map(|side| function[value].args[side]);
-            let Some(&(join, result)) = places.get(&phi).filter(|_| readers[phi] == 1) else { continue };
+            let Some(&(join, result)) = absorbed.get(&phi).or(places.get(&phi)).filter(|_| readers[phi] == 1)
+            else {
+                continue;
+            };
             // A splat can be made again wherever its scalar is known.
             let is_splat = function[other].kind == Kind::Pure(Op::Splat);
             let needed = if is_splat && op == Op::FMul { function[other].args[0] } else { other };
@@ -93,7 +97,7 @@ fn absorb_in(
             }
             function[value] =
                 Inst { location: function[value].location, ..Inst::new(Kind::Pure(Op::Copy), ty, &[phi]) };
-            places.insert(value, (join, result));
+            absorbed.insert(value, (join, result));
             changes += 1;
             break;
         }

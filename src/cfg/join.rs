@@ -3,7 +3,7 @@
 use super::{estimate, walk};
 use crate::context::Context;
 use crate::ir::{
-    Args, Block, Branch, Declarations, ExitKind, Flags, Function, Inst, Kind, Op, Scalar, Stmt, Value,
+    Args, Block, Branch, Declarations, Effect, ExitKind, Flags, Function, Inst, Kind, Op, Scalar, Stmt, Value,
 };
 use crate::target::{CostModel, INSTRUCTION};
 use hashbrown::HashMap;
@@ -13,6 +13,9 @@ use std::collections::BinaryHeap;
 const MASK_MOVES: u64 = 4;
 
 pub fn run(function: &mut Function, context: &mut Context, model: &mut CostModel) -> bool {
+    if reads_ended_lanes(&function.body, function, context.declarations, &mut false) {
+        return false;
+    }
     walk::each_block(function, context, "factor-phi", |block, function, context| {
         let mut changes = 0;
         if block.stmts.iter().any(|stmt| matches!(stmt, Stmt::Branch(branch) if !branch.results.is_empty())) {
@@ -28,6 +31,24 @@ pub fn run(function: &mut Function, context: &mut Context, model: &mut CostModel
         }
         changes
     })
+}
+
+/// Whether a derivative follows a `kill`. That is undefined but common, and it reads what the ended invocations
+/// computed from phis which they never reached.
+fn reads_ended_lanes(
+    block: &Block,
+    function: &Function,
+    declarations: &Declarations,
+    has_ended: &mut bool,
+) -> bool {
+    let reads = block.stmts.iter().any(|stmt| match *stmt {
+        Stmt::Inst(value) => {
+            *has_ended && matches!(function[value].kind, Kind::Intrinsic(id) if declarations.intrinsics[id].effect == Effect::Lanes)
+        }
+        _ => stmt.blocks().iter().any(|inner| reads_ended_lanes(inner, function, declarations, has_ended)),
+    });
+    *has_ended |= matches!(block.exit.kind, ExitKind::Terminate(_));
+    reads
 }
 
 /// A value from each arm that reaches the join.

@@ -198,13 +198,16 @@ fn hoist(groups: &[Group], block: &mut Block, function: &mut Function, context: 
             let mut inst = builder.function[group.instances[0]].clone();
             renames.apply(&mut inst.args);
             builder.location = inst.location;
-            let copy = builder.function.add(inst);
-            if matches!(builder.function[copy].kind, Kind::Pure(op) if op.can_trap())
-                && !speculate::is_speculable(copy, builder.function, builder.declarations)
-            {
-                speculate::defuse(copy, &mut builder);
-            }
-            builder.stmts.push(Stmt::Inst(copy));
+            let is_safe =
+                speculate::is_speculable(group.instances[0], builder.function, builder.declarations);
+            let copy = match (inst.kind, &inst.args[..]) {
+                (Kind::Pure(op), &[a, b]) if !is_safe => speculate::defuse(op, [a, b], &mut builder),
+                _ => {
+                    let copy = builder.function.add(inst);
+                    builder.stmts.push(Stmt::Inst(copy));
+                    copy
+                }
+            };
             group.instances.iter().for_each(|&instance| renames.set(instance, copy));
         }
         builder.stmts.push(stmt);

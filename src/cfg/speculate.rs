@@ -68,16 +68,19 @@ pub fn is_division(value: Value, function: &Function) -> bool {
         && matches!(function[value].kind, Kind::Pure(UDiv | UMod | SDiv | SRem | SMod))
 }
 
-/// Appends what gives a division harmless operands wherever its own are undefined.
-pub fn defuse(division: Value, builder: &mut Builder) {
-    let [a, b] = builder.function[division].args[..] else { unreachable!("a division has two operands") };
-    let [zero, one, minus_one, least] =
-        [0, 1, u32::MAX, 1 << 31].map(|bits| builder.number(Number::index(bits)));
+/// Appends a division that is safe to run anywhere, and gives its result.
+///
+/// Division by zero is undefined, but shaders that do it rely on the customary result: 0 for a signed quotient,
+/// and otherwise all ones.
+pub fn defuse(op: Op, [mut a, b]: [Value; 2], builder: &mut Builder) -> Value {
+    let [zero, one, ones, least] = [0, 1, u32::MAX, 1 << 31].map(|bits| builder.number(Number::index(bits)));
     let is_zero = builder.pure(Op::IEq, Type::BOOL, &[b, zero]);
-    builder.function[division].args[1] = builder.pure(Op::Select, Type::I32, &[is_zero, one, b]);
-    if !matches!(builder.function[division].kind, Kind::Pure(Op::UDiv | Op::UMod)) {
-        let tests = [[a, least], [b, minus_one]].map(|operands| builder.pure(Op::IEq, Type::BOOL, &operands));
+    let divisor = builder.pure(Op::Select, Type::I32, &[is_zero, one, b]);
+    if !matches!(op, Op::UDiv | Op::UMod) {
+        let tests = [[a, least], [b, ones]].map(|operands| builder.pure(Op::IEq, Type::BOOL, &operands));
         let overflows = builder.pure(Op::And, Type::BOOL, &tests);
-        builder.function[division].args[0] = builder.pure(Op::Select, Type::I32, &[overflows, zero, a]);
+        a = builder.pure(Op::Select, Type::I32, &[overflows, zero, a]);
     }
+    let result = builder.pure(op, Type::I32, &[a, divisor]);
+    builder.pure(Op::Select, Type::I32, &[is_zero, if op == Op::SDiv { zero } else { ones }, result])
 }

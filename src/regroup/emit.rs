@@ -199,7 +199,14 @@ impl Emitter<'_> {
             && inst.kind == Kind::Pure(Op::Construct)
             && self.function[inst.args[0]].ty == Type::F32
             && !lifted.lanes(value).is_empty();
-        if !is_repacked && !lifted.steps(value).iter().any(|step| self.is_regrouped(step.node())) {
+        // A view of what was replaced reads its lanes from where they now are.
+        let is_outdated = matches!(inst.kind, Kind::Pure(Op::Extract | Op::Swizzle))
+            && self.renames.get(inst.args[0]) != inst.args[0]
+            && !lifted.lanes(value).is_empty();
+        if !is_repacked
+            && !is_outdated
+            && !lifted.steps(value).iter().any(|step| self.is_regrouped(step.node()))
+        {
             self.renames.apply(&mut self.function[value].args);
             return true;
         }

@@ -1,6 +1,7 @@
 //! Writes the roots of a window as sums of products.
 
 use super::network::{Def, Network, NodeId, Signed};
+use super::rate::Rate;
 use super::term::{Factor, Reach, Term, collect_like_terms};
 use super::window::Window;
 use crate::ir::Op;
@@ -27,6 +28,34 @@ pub struct Expansion {
     pub has_deeper: bool,
     /// Opening shared products would make a difference.
     pub has_shared: bool,
+    /// How many sums were multiplied out.
+    pub distributed: u32,
+    /// How many instructions were taken apart.
+    opened: usize,
+}
+
+impl Expansion {
+    /// Whether rebuilding could save anything that rebuilding each root alone does not.
+    pub fn is_promising(&self) -> bool {
+        let shared = |term: &Term| term.reaches().filter(|reach| reach.roots.count_ones() > 1).count();
+        let is_shared = |term: &&Term| shared(term) == term.reaches().count();
+        match &self.sums[..] {
+            [terms] => {
+                let has_bare_term = terms.iter().any(|term| term.reaches().count() == 1);
+                let varies =
+                    |term: &Term| term.reaches().any(|reach| reach.rate.weight() > Rate::ONCE.weight());
+                self.distributed > 0
+                    || self.opened + usize::from(has_bare_term) > terms.len()
+                    || terms.len() > 2 && terms.iter().any(varies)
+                    || terms.iter().any(|term| {
+                        term.reaches().count() > 2 || term.factors.iter().any(|factor| factor.power != 1)
+                    })
+            }
+            sums => sums.iter().any(|terms| {
+                terms.iter().any(|term| shared(term) > 1) || terms.iter().filter(is_shared).count() > 1
+            }),
+        }
+    }
 }
 
 struct Expander<'e> {
@@ -37,13 +66,24 @@ struct Expander<'e> {
     steps: usize,
     has_deeper: bool,
     has_shared: bool,
+    distributed: u32,
+    opened: usize,
 }
 
 /// Gives `None` if the result would be too large, or its terms would cancel.
 pub fn run(network: &mut Network, window: &Window, extent: Extent) -> Option<Expansion> {
     let (opens_shared, terms) = (extent.opens_shared, Vec::new());
-    let mut expander =
-        Expander { network, window, opens_shared, terms, steps: 0, has_deeper: false, has_shared: false };
+    let mut expander = Expander {
+        network,
+        window,
+        opens_shared,
+        terms,
+        steps: 0,
+        has_deeper: false,
+        has_shared: false,
+        distributed: 0,
+        opened: 0,
+    };
     let mut sums = Vec::with_capacity(window.roots.len());
     for &root in &window.roots {
         expander.open(Signed::of(root), extent.depth)?;
@@ -52,9 +92,9 @@ pub fn run(network: &mut Network, window: &Window, extent: Extent) -> Option<Exp
         collect_like_terms(&mut terms)?;
         sums.push(terms);
     }
-    let Expander { has_deeper, has_shared, .. } = expander;
+    let Expander { has_deeper, has_shared, distributed, opened, .. } = expander;
     find_reaches(network, &mut sums);
-    Some(Expansion { sums, has_deeper, has_shared })
+    Some(Expansion { sums, has_deeper, has_shared, distributed, opened })
 }
 
 fn multiply(term: &mut Term, by: Signed, power: i16) {
@@ -104,6 +144,7 @@ impl Expander<'_> {
     fn open(&mut self, signed: Signed, depth: u8) -> Option<()> {
         let with_sign = |term: Signed| term.negated_if(signed.is_negated());
         let mut unit = Term::constant(1.0);
+        self.opened += 1;
         match self.network[signed.node()].def {
             Def::Add(terms) => terms.into_iter().try_for_each(|term| self.sum(with_sign(term), depth)),
             Def::Mul([a, b]) => self.product(unit, &[with_sign(a), b], depth),
@@ -138,6 +179,7 @@ impl Expander<'_> {
             _ if self.steps > MAX_STEPS || power.abs() > MAX_POWER => return None,
             Def::Const(_) => term.coefficient *= self.network.number(signed)?.powi(power.into()),
             Def::Mul([a, b]) if is_open => {
+                self.opened += 1;
                 self.factor(term, with_sign(a), power)?;
                 self.factor(term, b, power)?;
             }
@@ -170,6 +212,7 @@ impl Expander<'_> {
                 self.open(Signed::of(sum.node), depth - 1)?;
                 if self.may_distribute(&rest, &self.terms[first..]) {
                     self.terms[first..].iter_mut().for_each(|inner| inner.multiply_by(&rest));
+                    self.distributed += 1;
                     return Some(());
                 }
                 self.terms.truncate(first);

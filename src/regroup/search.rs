@@ -26,7 +26,7 @@ impl Limits {
     pub fn of(effort: Effort, least_gain: Option<Cost>) -> Self {
         match effort {
             Effort::Max => {
-                Self { sweeps: 11, terms_per_node: 4_000, levels: 2, depth: 2, is_thorough: true, least_gain }
+                Self { sweeps: 11, terms_per_node: 4_000, levels: 2, is_thorough: true, least_gain }
             }
             _ => Self { sweeps: 5, terms_per_node: 60, levels: 1, is_thorough: false, least_gain },
         }
@@ -86,12 +86,16 @@ impl Search {
         // A long chain of matrices pays to multiply out only for a whole vector.
         let deepest = if self.limits.is_thorough || self.window.roots.len() > 2 { MAX_DEPTH } else { 1 };
         for &opens_shared in choices {
-            let mut has_shared = false;
+            let (mut has_shared, mut distributed) = (false, None);
             for depth in 0..=deepest {
                 let extent = Extent { depth, opens_shared };
                 let Some(mut expansion) = expand::run(network, &self.window, extent) else { break };
                 self.terms_left = self.terms_left.saturating_sub(expansion.sums.iter().map(Vec::len).sum());
-                for &takes_ties in choices.iter().rev() {
+                if distributed.replace(expansion.distributed) == Some(expansion.distributed) {
+                    break;
+                }
+                let is_promising = self.limits.is_thorough || expansion.is_promising();
+                for &takes_ties in choices.iter().rev().filter(|_| is_promising) {
                     let sums =
                         if takes_ties { expansion.sums.clone() } else { std::mem::take(&mut expansion.sums) };
                     if let Some(total) = self.trial(network, sums, takes_ties).filter(|&total| total < best.0)

@@ -59,6 +59,12 @@ impl Term {
         self.magnitude() != 1.0
     }
 
+    /// Those of its factors, and of its coefficient if that is an operand.
+    pub fn reaches(&self) -> impl Iterator<Item = Reach> {
+        let coefficient = (self.is_scaled() || self.factors.is_empty()).then_some(self.coefficient_reach);
+        self.factors.iter().map(|factor| factor.reach).chain(coefficient)
+    }
+
     pub fn magnitude(&self) -> f32 {
         self.coefficient.abs() as f32
     }
