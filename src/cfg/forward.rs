@@ -3,7 +3,7 @@
 use super::Renames;
 use super::alias::{self, Place};
 use crate::context::Context;
-use crate::ir::{Block, Builder, Function, Kind, Stmt, Value};
+use crate::ir::{Block, Builder, Function, Kind, Stmt, Type, Value, spv};
 
 /// The oldest facts are forgotten beyond this many, which keeps the pass linear.
 pub const MAX_FACTS: usize = 32;
@@ -78,9 +78,32 @@ impl Forwarder<'_> {
         Some(path.into_iter().fold(fact.value, |whole, index| self.builder.extract(whole, index)))
     }
 
+    /// What an output vector that was known holds after a store to one of its lanes.
+    fn updated_vector(&mut self, facts: &[Fact], store: Value) -> Option<Fact> {
+        let (function, declarations) = (&*self.builder.function, &*self.builder.declarations);
+        let (Kind::Store, &[pointer, stored]) = (function[store].kind, &function[store].args[..]) else {
+            return None;
+        };
+        let (spv::StorageClass::Output, Type::F32) = declarations.pointee(function[pointer].ty)? else {
+            return None;
+        };
+        let mut vector = Place::of(function, declarations, pointer);
+        let lane = function.integer(vector.indices.pop()?, declarations)?;
+        let has_lane =
+            |fact: &&Fact| function[fact.value].ty.shape().is_some_and(|shape| lane < shape.rows.into());
+        let known = facts.iter().rfind(|fact| fact.place == vector).filter(has_lane)?;
+        Some(Fact {
+            place: vector,
+            value: self.builder.insert(known.value, stored, &[lane as u32]),
+            is_stored: true,
+        })
+    }
+
     fn instruction(&mut self, facts: &mut Vec<Fact>, value: Value) {
         self.renames.apply(&mut self.builder.function[value].args);
+        let updated = self.updated_vector(facts, value);
         self.clobber(facts, value);
+        facts.extend(updated);
         let (function, declarations) = (&*self.builder.function, &*self.builder.declarations);
         let inst = &function[value];
         if matches!(inst.kind, Kind::Load | Kind::Store)

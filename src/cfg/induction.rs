@@ -2,7 +2,9 @@
 
 use super::walk;
 use crate::context::{Context, fold_numbers};
-use crate::ir::{Declarations, ExitKind, Flags, FloatEnv, Function, Kind, Loop, Number, Op, Stmt, Value};
+use crate::ir::{
+    Declarations, ExitKind, Flags, FloatEnv, Function, Kind, Loop, Number, Op, Stmt, Value, spv,
+};
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 
@@ -109,7 +111,9 @@ pub fn trip_count(
 
 /// The trips of a loop that a driver will unroll, if it unrolls up to `limit`.
 pub fn unrolled_trips(repeat: &Loop, function: &Function, context: &Context, limit: usize) -> Option<usize> {
-    let is_innermost = walk::is_simple(repeat) && !walk::has_loop(&repeat.body);
+    let is_kept =
+        repeat.control.first().is_some_and(|&mask| mask & spv::LoopControl::DONT_UNROLL.bits() != 0);
+    let is_innermost = !is_kept && walk::is_simple(repeat) && !walk::has_loop(&repeat.body);
     let is_specialised = |test: &Terminator| {
         function[test.condition].args.iter().any(|&bound| matches!(function[bound].kind, Kind::Global(_)))
     };

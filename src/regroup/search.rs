@@ -3,6 +3,7 @@
 use super::build::Builder;
 use super::expand::{self, Extent};
 use super::network::{Def, Network, NodeId};
+use super::rate::Rate;
 use super::term::{MAX_ROOTS, Term};
 use super::window::{self, MAX_DEPTH, Window};
 use crate::Effort;
@@ -28,7 +29,7 @@ impl Limits {
             Effort::Max => {
                 Self { sweeps: 11, terms_per_node: 4_000, levels: 2, is_thorough: true, least_gain }
             }
-            _ => Self { sweeps: 5, terms_per_node: 60, levels: 1, is_thorough: false, least_gain },
+            _ => Self { sweeps: 5, terms_per_node: 150, levels: 1, is_thorough: false, least_gain },
         }
     }
 }
@@ -83,8 +84,10 @@ impl Search {
     fn improve(&mut self, network: &mut Network) -> bool {
         let (mut best, known) = ((network.total + Cost::from(self.takes_equal), None), network.len());
         let choices = &[false, true][..1 + usize::from(self.limits.is_thorough)];
-        // A long chain of matrices pays to multiply out only for a whole vector.
-        let deepest = if self.limits.is_thorough || self.window.roots.len() > 2 { MAX_DEPTH } else { 1 };
+        // Multiplying out twice pays for the lanes of a vector, or where the products can leave a loop.
+        let is_in_loop = |&root: &NodeId| network[root].rate.weight() > Rate::ONCE.weight();
+        let goes_deep = self.window.roots.len() > 2 || self.window.roots.iter().any(is_in_loop);
+        let deepest = if self.limits.is_thorough || goes_deep { MAX_DEPTH } else { 1 };
         for &opens_shared in choices {
             let (mut has_shared, mut distributed) = (false, None);
             for depth in 0..=deepest {

@@ -183,16 +183,31 @@ fn rounding_error_does_not_grow_overall() {
     assert!(ratio < 1.05, "the error is {ratio} of the original's");
 }
 
+/// Doing without the product pays only if both its readers change at once.
 #[test]
-fn more_effort_never_costs_more_overall() {
-    let total = |effort: Effort| -> f64 {
+fn only_kept_alternatives_drop_a_shared_product() {
+    let module = Module::from_text(
+        "uniform m: f32x4x4 f32x4x4\ninput u v: f32x4\noutput a b: f32x4
+         %both = matmul *m[0] *m[1]
+         store @a (matvec %both *u)
+         store @b (matvec %both *v)",
+    )
+    .unwrap();
+    let keeps_product = |effort: Effort| {
         let optimizer = Optimizer::new(Target::Gfx1030).effort(effort).disable("regroup").unwrap();
-        let cost = |seed: u64| {
-            optimise(&optimizer, &Writer::shader(2 * seed + 1, true)).unwrap().stats().costs[&Target::Gfx1030]
-                .after
-        };
-        (0..12).map(cost).sum()
+        optimise(&optimizer, &module).unwrap().module().to_string().contains("matmul")
     };
-    let [greedy, default, max] = [Effort::Greedy, Effort::Default, Effort::Max].map(total);
-    assert!(max <= default && default < greedy, "{greedy} {default} {max}");
+    assert_eq!([Effort::Greedy, Effort::Default, Effort::Max].map(keeps_product), [true, false, false]);
+}
+
+#[test]
+fn the_exact_extractor_never_costs_more() {
+    for seed in (1..24).step_by(2) {
+        let module = Writer::shader(seed, true);
+        let [default, max] = [Effort::Default, Effort::Max].map(|effort| {
+            let optimizer = Optimizer::new(Target::Gfx1030).effort(effort).disable("regroup").unwrap();
+            optimise(&optimizer, &module).unwrap().stats().costs[&Target::Gfx1030].after
+        });
+        assert!(max <= default, "seed {seed}: {max} against {default}");
+    }
 }
