@@ -1,12 +1,13 @@
 //! The programs as machine code, on the emulators.
 
-use super::program::{Floats, Program};
-use super::{INPUT_SEEDS, holds, program, sharpen};
+use super::program::{Action, Expr, Floats, LoopStyle, Node, Path, Program, Root, Stmt};
+use super::{I32, INPUT_SEEDS, holds, number, program, sharpen};
 use crate::support::{self, read};
 use shaderegg::amd::isa::WaveSize;
 use shaderegg::emulation::{Comparison, Emulated, Schedule, Shader};
 use shaderegg::interp::{Inputs, Tolerance};
-use shaderegg::ir::spv::StorageClass;
+use shaderegg::ir::spv::{LoopControl, StorageClass};
+use shaderegg::ir::{Op, Scalar};
 use shaderegg::{CompileOptions, Error, FloatPolicy, MachineCode, Module, Optimizer, Target, amd, i965};
 
 /// A target's narrow and wide forms. With `spills`, they have so few registers that the larger programs spill.
@@ -127,6 +128,25 @@ fn compiles_soundly(
     Ok(vec![binary])
 }
 
+/// The program with some vectors that a loop computes before it, and that are observed after it.
+fn crowded(program: &Program) -> Program {
+    let (vector, zero) = (Scalar::I32.times(4), || Expr::constant(number(I32, 0.0)));
+    let simple = |action, exprs| Stmt { action, exprs, blocks: Vec::new() };
+    let varying = Expr { shape: vector, node: Node::Varying, args: Vec::new() };
+    let roots = (10..16).map(|at| Root::Local(2 * at));
+    let load = |root| Expr { shape: vector, node: Node::Load(root, Path::One), args: vec![zero()] };
+    let scaled =
+        |root| Expr { shape: vector, node: Node::Op(Op::IMul), args: vec![load(root), varying.clone()] };
+    let body = roots.clone().map(|root| simple(Action::Store(root, Path::One), vec![scaled(root), zero()]));
+    let control = LoopControl::DONT_UNROLL;
+    let action = Action::Loop { style: LoopStyle::For, start: 0, step: 1, test: Op::SLt, control };
+    let trips = Expr { shape: I32, node: Node::Op(Op::Extract), args: vec![varying.clone(), zero()] };
+    let first = Stmt { action, exprs: vec![trips], blocks: vec![body.collect(), Vec::new()] };
+    let rest = program.main.iter().filter(|stmt| !matches!(stmt.action, Action::Return)).cloned();
+    let last = roots.map(|root| simple(Action::Observe, vec![load(root)]));
+    Program { main: [first].into_iter().chain(rest).chain(last).collect(), ..program.clone() }
+}
+
 /// Only vertex shaders become vec4 code, in which a register holds four scalars.
 fn as_vec4(program: &Program, spills: bool) -> (Program, CompileOptions) {
     let options = CompileOptions {
@@ -134,7 +154,12 @@ fn as_vec4(program: &Program, spills: bool) -> (Program, CompileOptions) {
         check_allocation: true,
         ..CompileOptions::default()
     };
-    (Program { as_vertex: true, ..program.clone() }, options)
+    (Program { as_vertex: true, ..if spills { crowded(program) } else { program.clone() } }, options)
+}
+
+fn compiles_to_vec4(program: &Program, spills: bool) -> Result<Vec<Vec<u8>>, String> {
+    let (vertex, options) = as_vec4(program, spills);
+    compiles_soundly(&vertex, Target::Hsw, [options.clone(), options])
 }
 
 #[test]
@@ -170,11 +195,13 @@ fn intel_code_keeps_the_results_when_it_spills() {
 }
 
 #[test]
-fn vec4_code_keeps_the_results_with_and_without_spills() {
-    holds("vec4", 100, |program| {
-        let [(vertex, roomy), (_, tight)] = [false, true].map(|spills| as_vec4(program, spills));
-        compiles_soundly(&vertex, Target::Hsw, [roomy, tight])
-    });
+fn vec4_code_keeps_the_results() {
+    holds("vec4", 75, |program| compiles_to_vec4(program, false));
+}
+
+#[test]
+fn vec4_code_keeps_the_results_when_it_spills() {
+    holds("vec4-spilled", 50, |program| compiles_to_vec4(program, true));
 }
 
 #[test]
