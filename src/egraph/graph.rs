@@ -151,10 +151,10 @@ impl<'a, 'c, 'r> Graph<'a, 'c, 'r> {
         let heads = [0, 1, 2].map(|at| node.operands.get(at).map_or(0, |&id| self.facts(id).heads));
         let is_wanted = |rule: &&Rule| which == Rules::Both || rule.replaces == (which == Rules::Replacing);
         let mut matcher = Matcher { egraph: &self.egraph, found: Vec::new(), steps: 0 };
-        let mut try_rules = |op: Op, heads, is_swapped: bool| {
+        let mut try_rules = |op: Op, heads: [Heads; 3], is_swapped: bool| {
             for rule in self
                 .rules
-                .rooted_among(op, self.present)
+                .rooted_among(op, self.present, heads[0] | heads[1] | heads[2])
                 .filter(is_wanted)
                 .filter(|rule| may_match(rule, heads))
             {

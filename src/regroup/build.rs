@@ -82,14 +82,23 @@ impl<'b> Builder<'b> {
         while self.reuse_known_sum(&mut terms) {
             collect_like_terms(&mut terms)?;
         }
-        while let Some(divisor) =
-            factor::best_divisor(&terms, self.network.prices.reciprocal, self.takes_ties)
-        {
-            let quotient = terms.extract_if(.., |term| term.holds(&divisor)).map(|term| term.over(&divisor));
-            let quotient = quotient.collect();
-            let mut product = self.factored(quotient)?;
-            product.multiply_by(&divisor);
-            terms.push(product);
+        loop {
+            let divisors = factor::best_divisors(&terms, self.network.prices.reciprocal, self.takes_ties);
+            if divisors.is_empty() {
+                break;
+            }
+            let (mut quotients, mut bits) =
+                (vec![Vec::new(); divisors.len()], (0..factor::Members::BITS).map(|at| 1 << at));
+            terms.retain(|term| {
+                let bit: factor::Members = bits.next().unwrap_or(0);
+                let taker = divisors.iter().position(|(_, members)| members & bit != 0);
+                taker.inspect(|&at| quotients[at].push(term.over(&divisors[at].0))).is_none()
+            });
+            for (quotient, (divisor, _)) in quotients.into_iter().zip(&divisors) {
+                let mut product = self.factored(quotient)?;
+                product.multiply_by(divisor);
+                terms.push(product);
+            }
             collect_like_terms(&mut terms)?;
         }
         if terms.len() <= 1 {
@@ -113,13 +122,16 @@ impl<'b> Builder<'b> {
 
     /// Replaces some terms by their sum if that is computed anyway, and says whether it did.
     fn reuse_known_sum(&mut self, terms: &mut Vec<Term>) -> bool {
+        if terms.len() <= 2 {
+            return false;
+        }
         let plain: SmallVec<[(usize, Addend); 16]> = terms
             .iter()
             .take(16)
             .enumerate()
             .filter_map(|(at, term)| Some((at, self.plain_addend(term)?)))
             .collect();
-        for &(first, Addend { part: mut total, times }) in plain.iter().filter(|_| terms.len() > 2) {
+        for &(first, Addend { part: mut total, times }) in &plain {
             let start = times.map_or(Some(total.value), |times| self.free(Def::Mul([total.value, times])));
             let (Some(start), mut taken) = (start, 1u32 << first) else { continue };
             total.value = start;

@@ -98,12 +98,6 @@ impl Term {
         quotient
     }
 
-    /// Whether dividing by `divisor` only takes factors away.
-    pub fn holds(&self, divisor: &Self) -> bool {
-        let has = |factor: &Factor| self.power(factor.node) * factor.power.signum() >= factor.power.abs();
-        divisor.factors.iter().all(has) && (!divisor.is_scaled() || divisor.magnitude() == self.magnitude())
-    }
-
     /// Keeps only what `other` holds too.
     pub fn keep_common(&mut self, other: &Self) {
         self.coefficient = if self.magnitude() == other.magnitude() { self.coefficient.abs() } else { 1.0 };

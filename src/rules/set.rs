@@ -1,6 +1,6 @@
 //! Sets of rules, indexed by the operation at their root.
 
-use super::pattern::{Heads, head};
+use super::pattern::{CONSTANT_HEAD, Heads, head};
 use super::source::{Form, RuleError, Source};
 use super::{Definition, Rule, definitions, parse};
 use crate::ir::Op;
@@ -78,10 +78,35 @@ fn read_trusted(form: &Form) -> (Rule, Option<Rule>) {
     form.read(parse::rules).unwrap_or_else(|error| panic!("{error}"))
 }
 
+/// What a pattern needs below its root, as far as is known without parsing it.
+#[derive(Clone, Debug, Default)]
+struct Needs {
+    /// Every operation.
+    all: Heads,
+    /// The heads that fit the first of the root's operands that is no variable.
+    first: Heads,
+}
+
+impl Needs {
+    fn of(form: &Form) -> Self {
+        let (mut words, mut depth, mut needs) = (form.words().skip(5).enumerate(), 1, Self::default());
+        while let Some((at, word)) = words.next().filter(|_| depth > 0) {
+            depth += i32::from(word == "(") - i32::from(word == ")");
+            let op = (word == "(").then(|| Op::from_name(words.next()?.1)).flatten();
+            needs.all |= op.map_or(0, head);
+            // Only the heads of three operands are known.
+            if needs.first == 0 && at < 3 && !word.starts_with(['?', ')']) {
+                needs.first = op.map_or(CONSTANT_HEAD, |op| head(op) | op.commuted().map_or(0, head));
+            }
+        }
+        needs
+    }
+}
+
 /// A built-in rule is parsed only once the operations in its pattern turn up, which keeps start-up short.
 #[derive(Clone, Debug)]
 enum Entry {
-    BuiltIn { name: &'static str, form: Form<'static>, inner: OnceLock<Heads>, rule: OnceLock<Box<Rule>> },
+    BuiltIn { name: &'static str, form: Form<'static>, needs: OnceLock<Needs>, rule: OnceLock<Box<Rule>> },
     Added(Box<Rule>),
 }
 
@@ -93,17 +118,11 @@ impl Entry {
         }
     }
 
-    /// The operations that its pattern has below the root, as far as is known without parsing it.
-    fn inner_operations(&self) -> Heads {
-        let Self::BuiltIn { form, inner, .. } = self else { return 0 };
-        *inner.get_or_init(|| {
-            let (mut words, mut depth, mut heads) = (form.words().skip(5), 1, 0);
-            while let Some(word) = words.next().filter(|_| depth > 0) {
-                depth += i32::from(word == "(") - i32::from(word == ")");
-                heads |= (word == "(").then(|| Op::from_name(words.next()?)).flatten().map_or(0, head);
-            }
-            heads
-        })
+    /// Whether it could match where a graph has the operations `present`, and the root's operands have `heads`.
+    fn may_match(&self, present: Heads, heads: Heads) -> bool {
+        let Self::BuiltIn { form, needs, .. } = self else { return true };
+        let needs = needs.get_or_init(|| Needs::of(form));
+        needs.all & !present == 0 && (needs.first == 0 || needs.first & heads != 0)
     }
 
     fn rule(&self) -> &Rule {
@@ -143,22 +162,17 @@ impl RuleSet {
     /// The rules in the project's `rules/` folder, which are compiled in.
     pub fn built_in() -> Self {
         let mut set = Self { selecting: OnceLock::new(), regroups: true, ..Self::empty() };
-        for form in BUILT_IN
-            .iter()
-            .filter(|file| !is_for_back_end(file.0))
-            .flat_map(|(name, text)| Source::new(name, text).trusted_forms())
-        {
-            let mut words = form.words().skip(2).step_by(2);
-            let (name, root) =
-                words.next().zip(words.next().and_then(Op::from_name)).expect("a well-formed rule");
-            set.by_root[root as usize].push(Entry::BuiltIn {
-                name,
-                form,
-                inner: OnceLock::new(),
-                rule: OnceLock::new(),
-            });
-            if form.mentions(":both") {
-                read_trusted(&form).1.into_iter().for_each(|reverse| set.push(reverse));
+        for &(file, text) in BUILT_IN.iter().filter(|file| !is_for_back_end(file.0)) {
+            let has_reverses = text.contains(":both");
+            for form in Source::new(file, text).trusted_forms() {
+                let heading =
+                    form.trusted_heading().and_then(|(name, root)| Some((name, Op::from_name(root)?)));
+                let ((name, root), needs, rule) =
+                    (heading.expect("a well-formed rule"), OnceLock::new(), OnceLock::new());
+                set.by_root[root as usize].push(Entry::BuiltIn { name, form, needs, rule });
+                if has_reverses {
+                    read_trusted(&form).1.into_iter().for_each(|reverse| set.push(reverse));
+                }
             }
         }
         set
@@ -283,12 +297,9 @@ impl RuleSet {
         self.by_root.iter().flatten().map(Entry::rule)
     }
 
-    /// [`RuleSet::rooted_at`], less some rules that need an operation which is not `present`.
-    pub(crate) fn rooted_among(&self, op: Op, present: Heads) -> impl Iterator<Item = &Rule> {
-        self.by_root[op as usize]
-            .iter()
-            .filter(move |entry| entry.inner_operations() & !present == 0)
-            .map(Entry::rule)
+    /// [`RuleSet::rooted_at`], less some rules that need more than the graph or the root's operands have.
+    pub(crate) fn rooted_among(&self, op: Op, present: Heads, heads: Heads) -> impl Iterator<Item = &Rule> {
+        self.by_root[op as usize].iter().filter(move |entry| entry.may_match(present, heads)).map(Entry::rule)
     }
 
     /// The rules whose pattern starts with `op`.

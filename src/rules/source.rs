@@ -125,7 +125,8 @@ impl<'t> Source<'t> {
 
     /// The forms of a file that is known to start each at the beginning of a line, found without reading them.
     pub fn trusted_forms(self) -> impl Iterator<Item = Form<'t>> {
-        let mut starts = self.text.match_indices("\n(").map(|(at, _)| at + 1).peekable();
+        let lines = self.text.match_indices('\n').map(|(at, _)| at + 1);
+        let mut starts = lines.filter(move |&at| self.text.as_bytes().get(at) == Some(&b'(')).peekable();
         std::iter::from_fn(move || {
             Some(Form {
                 source: self,
@@ -142,9 +143,10 @@ impl<'t> Form<'t> {
         tokens(&self.source.text[..self.end], self.start).map(|(_, token)| token)
     }
 
-    /// Whether this text stands in the form, or in a comment within it.
-    pub fn mentions(&self, text: &str) -> bool {
-        self.source.text[self.start..self.end].contains(text)
+    /// The name and the root operation of a rule that is known to be well formed.
+    pub fn trusted_heading(&self) -> Option<(&'t str, &'t str)> {
+        let (name, pattern) = self.source.text[self.start..].strip_prefix("(rule ")?.split_once('(')?;
+        Some((name.trim_ascii_end(), pattern.split_ascii_whitespace().next()?))
     }
 
     /// An error at the start of the form.
