@@ -7,6 +7,7 @@ use super::window::Window;
 use crate::ir::Op;
 use hashbrown::HashMap;
 use smallvec::SmallVec;
+use std::cmp::Reverse;
 
 const MAX_TERMS: usize = 64;
 const MAX_STEPS: usize = 600;
@@ -17,6 +18,8 @@ const MAX_POWER: i16 = 16;
 pub struct Extent {
     /// How many levels of sums within products are multiplied out.
     pub depth: u8,
+    /// A sum with more readers than this is left whole.
+    pub most_readers: u32,
     /// Whether products that live on outside the window are taken apart too.
     pub opens_shared: bool,
 }
@@ -24,10 +27,8 @@ pub struct Extent {
 /// The terms of each root.
 pub struct Expansion {
     pub sums: Vec<Vec<Term>>,
-    /// A deeper expansion would differ.
-    pub has_deeper: bool,
-    /// Opening shared products would make a difference.
-    pub has_shared: bool,
+    /// The next larger extent that would make a difference.
+    pub next: Option<Extent>,
     /// How many sums were multiplied out.
     pub distributed: u32,
     /// How many instructions were taken apart.
@@ -61,26 +62,27 @@ impl Expansion {
 struct Expander<'e> {
     network: &'e mut Network,
     window: &'e Window,
-    opens_shared: bool,
+    extent: Extent,
     terms: Vec<Term>,
     steps: usize,
-    has_deeper: bool,
-    has_shared: bool,
+    /// The fewest readers of a sum that was too deep to multiply out.
+    too_deep: Option<u32>,
+    /// Whether a sum had too many readers.
+    is_too_shared: bool,
     distributed: u32,
     opened: usize,
 }
 
 /// Gives `None` if the result would be too large, or its terms would cancel.
 pub fn run(network: &mut Network, window: &Window, extent: Extent) -> Option<Expansion> {
-    let (opens_shared, terms) = (extent.opens_shared, Vec::new());
     let mut expander = Expander {
         network,
         window,
-        opens_shared,
-        terms,
+        extent,
+        terms: Vec::new(),
         steps: 0,
-        has_deeper: false,
-        has_shared: false,
+        too_deep: None,
+        is_too_shared: false,
         distributed: 0,
         opened: 0,
     };
@@ -92,9 +94,16 @@ pub fn run(network: &mut Network, window: &Window, extent: Extent) -> Option<Exp
         collect_like_terms(&mut terms)?;
         sums.push(terms);
     }
-    let Expander { has_deeper, has_shared, distributed, opened, .. } = expander;
+    let Expander { too_deep, is_too_shared, distributed, opened, .. } = expander;
+    let next = match too_deep {
+        _ if is_too_shared => Some(Extent { most_readers: u32::MAX, ..extent }),
+        // The entries of a product of matrices come apart before those of its factors, which have more readers.
+        Some(fewest) if extent.depth == 0 => Some(Extent { depth: 1, most_readers: fewest, ..extent }),
+        Some(_) => Some(Extent { depth: extent.depth + 1, most_readers: u32::MAX, ..extent }),
+        None => None,
+    };
     find_reaches(network, &mut sums);
-    Some(Expansion { sums, has_deeper, has_shared, distributed, opened })
+    Some(Expansion { sums, next, distributed, opened })
 }
 
 fn multiply(term: &mut Term, by: Signed, power: i16) {
@@ -174,7 +183,7 @@ impl Expander<'_> {
         let signed = self.network.resolve(signed);
         let with_sign = |factor: Signed| factor.negated_if(signed.is_negated());
         let def = self.network[signed.node()].def;
-        let is_open = self.is_interior(signed) || self.opens_shared && self.is_shared(signed.node());
+        let is_open = self.is_interior(signed) || self.extent.opens_shared && self.is_shared(signed.node());
         match def {
             _ if self.steps > MAX_STEPS || power.abs() > MAX_POWER => return None,
             Def::Const(_) => term.coefficient *= self.network.number(signed)?.powi(power.into()),
@@ -184,10 +193,7 @@ impl Expander<'_> {
                 self.factor(term, b, power)?;
             }
             Def::Rcp(a) if is_open => self.factor(term, with_sign(a), -power)?,
-            _ => {
-                self.has_shared |= self.is_shared(signed.node());
-                multiply(term, signed, power);
-            }
+            _ => multiply(term, signed, power),
         }
         Some(())
     }
@@ -200,13 +206,18 @@ impl Expander<'_> {
             factor.power == 1
                 && matches!(def, Def::Add(_) | Def::Fma(_) | Def::Mix(_))
                 && (self.is_interior(Signed::of(factor.node))
-                    || self.opens_shared && self.is_shared(factor.node))
+                    || self.extent.opens_shared && self.is_shared(factor.node))
                 && !self.is_difference(def)
         };
-        let mut sums = term.factors.iter().filter(is_sum);
-        let chosen = sums.clone().max_by_key(|factor| (self.network[factor.node].readers == 1, factor.node));
-        match chosen.copied() {
-            Some(sum) if depth > 0 => {
+        let readers = |factor: &Factor| self.network[factor.node].readers;
+        let chosen =
+            term.factors.iter().filter(is_sum).min_by_key(|factor| (readers(factor), Reverse(factor.node)));
+        match chosen.map(|&sum| (sum, readers(&sum))) {
+            Some((_, readers)) if depth == 0 => {
+                self.too_deep = Some(self.too_deep.map_or(readers, |fewest| fewest.min(readers)))
+            }
+            Some((_, readers)) if readers > self.extent.most_readers => self.is_too_shared = true,
+            Some((sum, _)) => {
                 let (first, mut rest) = (self.terms.len(), term.clone());
                 rest.multiply(Factor { power: -1, ..sum });
                 self.open(Signed::of(sum.node), depth - 1)?;
@@ -217,7 +228,7 @@ impl Expander<'_> {
                 }
                 self.terms.truncate(first);
             }
-            _ => self.has_deeper |= sums.next().is_some(),
+            None => {}
         }
         self.terms.push(term);
         (self.terms.len() <= MAX_TERMS).then_some(())

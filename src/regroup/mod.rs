@@ -31,6 +31,9 @@ use search::Limits;
 /// The rest of a shader may need the steps towards a position, so a change there must save one part in this many.
 const POSITION_GAIN: Cost = 5;
 
+/// A function with more instructions of arithmetic is left alone, since each may take dozens of nodes.
+const MAX_ARITHMETIC: usize = 50_000;
+
 /// Regroups what feeds the position if that is given, and otherwise all that is not guarded.
 /// Says whether it did, which leaves dead code behind.
 pub fn run(
@@ -45,7 +48,7 @@ pub fn run(
         let computes = matches!(function[value].kind, Kind::Pure(op) if !op.is_move());
         arithmetic += usize::from(computes && lift::is_expanded(&function[value], function, context));
     });
-    if arithmetic < 2 || context.is_exact || !context.env.mode(32).is_plain() {
+    if !(2..=MAX_ARITHMETIC).contains(&arithmetic) || context.is_exact || !context.env.mode(32).is_plain() {
         return false;
     }
     let (scope, everything) =

@@ -9,14 +9,17 @@ use super::window::{self, MAX_DEPTH, Window};
 use crate::Effort;
 use crate::target::Cost;
 
+/// The budget for a network with more nodes than this hardly grows.
+const LARGE_NETWORK: usize = 4_000;
+/// How many times in a row one window is improved.
+const MAX_REPEATS: usize = 4;
+
 /// How hard to search.
 #[derive(Clone, Copy)]
 pub struct Limits {
     sweeps: usize,
     /// The search ends after this many terms have been rebuilt for each node.
     terms_per_node: usize,
-    /// How many times a window grows to take in the readers of its roots.
-    levels: usize,
     /// Whether to try the plans that seldom win, and on every other sweep to take changes that gain nothing.
     is_thorough: bool,
     /// A change must save one part in this many of what it replaces.
@@ -26,19 +29,10 @@ pub struct Limits {
 impl Limits {
     pub fn of(effort: Effort, least_gain: Option<Cost>) -> Self {
         match effort {
-            Effort::Max => {
-                Self { sweeps: 11, terms_per_node: 4_000, levels: 2, is_thorough: true, least_gain }
-            }
-            _ => Self { sweeps: 5, terms_per_node: 150, levels: 1, is_thorough: false, least_gain },
+            Effort::Max => Self { sweeps: 11, terms_per_node: 4_000, is_thorough: true, least_gain },
+            _ => Self { sweeps: 5, terms_per_node: 50, is_thorough: false, least_gain },
         }
     }
-}
-
-/// One way to regroup a window.
-#[derive(Clone, Copy)]
-struct Plan {
-    extent: Extent,
-    takes_ties: bool,
 }
 
 /// The old definition of each root that was given a new one.
@@ -46,21 +40,33 @@ type Undo = Vec<(NodeId, Def)>;
 
 /// Gives the number of changes.
 pub fn run(network: &mut Network, limits: Limits) -> u32 {
-    let terms_left = limits.terms_per_node * network.len() as usize;
+    let nodes = network.len() as usize;
+    let terms_left = limits.terms_per_node * nodes.min(LARGE_NETWORK) + nodes;
     let mut search = Search { window: Window::default(), limits, terms_left, takes_equal: false };
-    // A window is tried again only if something in it has gained or lost readers since the last sweep began.
+    // A window is tried again only if something in it is new, or has lost readers, since the last sweep began.
     let (mut changes, mut settled) = (0, Vec::new());
     for sweep in 0..limits.sweeps {
         let (before, known) = (changes, (0..network.len()).map(|node| network[node].readers).collect());
         search.takes_equal = limits.is_thorough && sweep % 2 == 1 && limits.least_gain.is_none();
-        for roots in window::all(network, limits.levels) {
+        for roots in window::all(network, limits.is_thorough) {
             if search.terms_left == 0 {
                 return changes;
             }
-            let has_changed = |node: NodeId| settled.get(node as usize) != Some(&network[node].readers);
-            let is_unsettled = search.window.open(network, &roots, has_changed) || search.takes_equal;
-            if is_unsettled && (1..=MAX_ROOTS).contains(&search.window.roots.len()) {
-                changes += u32::from(search.improve(network));
+            let has_changed = |node: NodeId| {
+                settled
+                    .get(node as usize)
+                    .is_none_or(|&readers| network[node].readers < readers && network[node].is_arithmetic())
+            };
+            let mut is_unsettled = search.window.open(network, &roots, has_changed) || search.takes_equal;
+            for _ in 0..if search.takes_equal { 1 } else { MAX_REPEATS } {
+                if !(is_unsettled
+                    && (1..=MAX_ROOTS).contains(&search.window.roots.len())
+                    && search.improve(network))
+                {
+                    break;
+                }
+                changes += 1;
+                is_unsettled = search.window.open(network, &roots, |_| true);
             }
         }
         if changes == before && !(limits.is_thorough && sweep % 2 == 0) {
@@ -80,59 +86,49 @@ struct Search {
 }
 
 impl Search {
-    /// Says whether some plan made the window cheaper.
+    /// Tries ever deeper expansions, and says whether one made the window cheaper.
     fn improve(&mut self, network: &mut Network) -> bool {
-        let (mut best, known) = ((network.total + Cost::from(self.takes_equal), None), network.len());
-        let choices = &[false, true][..1 + usize::from(self.limits.is_thorough)];
-        // Multiplying out twice pays for the lanes of a vector, or where the products can leave a loop.
-        let is_in_loop = |&root: &NodeId| network[root].rate.weight() > Rate::ONCE.weight();
-        let goes_deep = self.window.roots.len() > 2 || self.window.roots.iter().any(is_in_loop);
-        let deepest = if self.limits.is_thorough || goes_deep { MAX_DEPTH } else { 1 };
+        let (known, is_thorough) = (network.len(), self.limits.is_thorough);
+        // Multiplying out twice seldom pays unless the products can leave a loop.
+        let is_in_loop = |&root: &NodeId| network[root].rate.weight() >= 2 * Rate::ONCE.weight();
+        let deepest = if is_thorough || self.window.roots.iter().any(is_in_loop) { MAX_DEPTH } else { 1 };
+        let choices = &[false, true][..1 + usize::from(is_thorough)];
         for &opens_shared in choices {
-            let (mut has_shared, mut distributed) = (false, None);
-            for depth in 0..=deepest {
-                let extent = Extent { depth, opens_shared };
+            let (mut next, mut distributed) =
+                (Some(Extent { depth: 0, most_readers: 0, opens_shared }), None);
+            while let Some(extent) = next.filter(|extent| extent.depth <= deepest) {
                 let Some(mut expansion) = expand::run(network, &self.window, extent) else { break };
                 self.terms_left = self.terms_left.saturating_sub(expansion.sums.iter().map(Vec::len).sum());
-                if distributed.replace(expansion.distributed) == Some(expansion.distributed) {
-                    break;
-                }
-                let is_promising = self.limits.is_thorough || expansion.is_promising();
+                let is_new = distributed.replace(expansion.distributed) != Some(expansion.distributed);
+                let is_promising = is_new && (is_thorough || expansion.is_promising());
                 for &takes_ties in choices.iter().rev().filter(|_| is_promising) {
                     let sums =
                         if takes_ties { expansion.sums.clone() } else { std::mem::take(&mut expansion.sums) };
-                    if let Some(total) = self.trial(network, sums, takes_ties).filter(|&total| total < best.0)
-                    {
-                        best = (total, Some(Plan { extent, takes_ties }));
+                    if self.attempt(network, sums, takes_ties) {
+                        return true;
                     }
                 }
-                has_shared |= expansion.has_shared;
-                if !expansion.has_deeper {
-                    break;
-                }
-            }
-            if !has_shared {
-                break;
+                next = expansion.next;
             }
         }
         network.truncate(known);
-        let Some(Plan { extent, takes_ties }) = best.1 else { return false };
-        let expansion = expand::run(network, &self.window, extent).expect("it expanded before");
-        self.rebuild(network, expansion.sums, takes_ties);
-        true
+        false
     }
 
-    /// The total that rebuilding would give, if that changes enough.
-    fn trial(&self, network: &mut Network, sums: Vec<Vec<Term>>, takes_ties: bool) -> Option<Cost> {
+    /// Rebuilds the window, and says whether that saved enough to keep.
+    fn attempt(&self, network: &mut Network, sums: Vec<Vec<Term>>, takes_ties: bool) -> bool {
         let (known, before, released) = (network.len(), network.total, network.released);
         let undo = self.rebuild(network, sums, takes_ties);
-        let (after, replaced) = (network.total, network.released - released);
-        let is_enough =
-            self.limits.least_gain.is_none_or(|parts| before.saturating_sub(after) * parts >= replaced);
-        let total = (is_enough && !undo.is_empty()).then_some(after);
-        undo.into_iter().rev().for_each(|(root, def)| _ = network.redefine(root, def));
-        network.truncate(known);
-        total
+        let is_enough = |saved: Cost| match self.limits.least_gain {
+            Some(parts) => saved > 0 && saved * parts >= network.released - released,
+            None => saved > 0 || self.takes_equal,
+        };
+        let is_kept = !undo.is_empty() && before.checked_sub(network.total).is_some_and(is_enough);
+        if !is_kept {
+            undo.into_iter().rev().for_each(|(root, def)| _ = network.redefine(root, def));
+            network.truncate(known);
+        }
+        is_kept
     }
 
     /// Gives each root its new form.

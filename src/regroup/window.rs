@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 const MAX_CLUSTER: u32 = 48;
 /// The readers of one node are taken in groups of this many, which splits no vector of 3 or 4 lanes.
 const GROUP: usize = 12;
+const FEW_READERS: usize = 6;
 const MAX_INTERIOR: usize = 200;
 /// How many sums deep a window looks.
 pub const MAX_DEPTH: u8 = 2;
@@ -37,7 +38,7 @@ fn paired_with(pairs: &[(NodeId, NodeId)], first: NodeId) -> impl Iterator<Item 
 }
 
 /// The roots of every window, in the order in which to try them.
-pub fn all(network: &Network, levels: usize) -> Vec<Roots> {
+pub fn all(network: &Network, is_thorough: bool) -> Vec<Roots> {
     let live = network.live_nodes();
     let (mut heads, mut sizes): (Vec<NodeId>, _) =
         ((0..network.len()).collect(), vec![0; network.len() as usize]);
@@ -76,6 +77,11 @@ pub fn all(network: &Network, levels: usize) -> Vec<Roots> {
         .map(|&head| Roots::from_slice(&[head]))
         .collect();
     for readers in reads.chunk_by(|a, b| a.0 == b.0).filter(|readers| readers.len() > 1) {
+        // Many readers of a value that stays anyway are seldom the lanes of one formula.
+        if !is_thorough && readers.len() > FEW_READERS && !network[readers[0].0].is_arithmetic() {
+            continue;
+        }
+        let levels = if is_thorough { 2 } else { usize::from(readers.len() <= 4) };
         for group in readers.chunks(GROUP) {
             let mut roots: Roots = group.iter().map(|&(_, head)| head).collect();
             // What the roots read dies only if its other readers change too.
