@@ -74,6 +74,7 @@ fn absorb_in(
             let Some(busy) = busy_arm(branch, result, function, context).filter(|_| is_known) else {
                 continue;
             };
+            function[branch.results[result]].flags &= flags | !Flags::MEDIUMP;
             let arm = &mut branch.arms[busy];
             let mut operand = other;
             if needed != other {

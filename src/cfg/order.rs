@@ -3,9 +3,10 @@
 //! Drivers schedule from the order that they are given. A sum that was regrouped stands where its last term
 //! does, and would hold every other term in registers until then.
 
+use super::speculate::is_speculable;
 use super::walk;
 use crate::context::Context;
-use crate::ir::{Block, Function, Kind, Op, Stmt, Value};
+use crate::ir::{Block, Declarations, Function, Kind, Op, Stmt, Value};
 use cranelift_entity::SecondaryMap;
 
 /// A block that holds no more lanes than this is left as it is.
@@ -29,6 +30,7 @@ struct Place {
 
 struct Orderer<'o> {
     function: &'o Function,
+    declarations: &'o Declarations,
     readers: SecondaryMap<Value, u32>,
     places: SecondaryMap<Value, Place>,
     /// The value whose registers each value lies in.
@@ -39,7 +41,8 @@ struct Orderer<'o> {
 pub fn run(function: &mut Function, context: &mut Context) -> bool {
     let mut body = std::mem::take(&mut function.body);
     let (readers, places, holders) = Default::default();
-    let mut orderer = Orderer { function, readers, places, holders, block: 0 };
+    let mut orderer =
+        Orderer { function, declarations: context.declarations, readers, places, holders, block: 0 };
     walk::uses(&body, function, &mut |value| orderer.readers[value] += 1);
     let mut changes = 0;
     body.for_each_block_mut(&mut |block| changes += u32::from(orderer.reorder(block)));
@@ -49,8 +52,10 @@ pub fn run(function: &mut Function, context: &mut Context) -> bool {
 }
 
 impl Orderer<'_> {
-    fn movable(&self, stmt: &Stmt) -> Option<Value> {
-        stmt.results().first().copied().filter(|&value| matches!(self.function[value].kind, Kind::Pure(_)))
+    /// What can trap stays behind every exit that guards it.
+    fn may_move(&self, value: Value) -> bool {
+        matches!(self.function[value].kind, Kind::Pure(_))
+            && is_speculable(value, self.function, self.declarations)
     }
 
     /// What is loaded can be loaded late, and a view of other lanes holds no registers of its own.
@@ -70,7 +75,7 @@ impl Orderer<'_> {
     fn place(&mut self, value: Value, at: u32) {
         let inst = &self.function[value];
         let mut place = Place { block: self.block, chosen: at, earliest: at, freed: 0.0, is_settled: true };
-        if let Kind::Pure(op) = inst.kind {
+        if let (Kind::Pure(op), true) = (inst.kind, self.may_move(value)) {
             let is_view =
                 matches!(op, Op::Splat | Op::Extract | Op::Swizzle | Op::FNeg | Op::FAbs | Op::Copy);
             self.holders[value] = is_view.then(|| self.holder(inst.args[0]));
@@ -127,7 +132,7 @@ impl Orderer<'_> {
         }
         let mut keys: Vec<(u32, usize)> = Vec::with_capacity(block.stmts.len());
         for (at, stmt) in block.stmts.iter().enumerate().rev() {
-            let Some(value) = self.movable(stmt) else {
+            let Some(value) = stmt.results().first().copied().filter(|&value| self.may_move(value)) else {
                 keys.push((at as u32, at));
                 continue;
             };

@@ -1,7 +1,7 @@
 //! Finds the float arithmetic that a shader relies on to the last bit without saying so, and marks it
 //! [`Flags::GUARDED`], which keeps relaxed rules away.
 
-use super::slice::Slice;
+use super::slice::{Scope, Slice};
 use crate::context::float_width;
 use crate::ir::{Class, Declarations, Flags, Flow, Function, Kind, Op, Signature, Value};
 use cranelift_entity::EntitySet;
@@ -17,11 +17,12 @@ const NEARLY_INFINITE: f64 = 1e37;
 /// How many operations back an idiom is looked for.
 const REACH: u32 = 6;
 
-pub fn mark(function: &mut Function, declarations: &Declarations, flow: &Flow) {
+/// Heeds and marks the idioms in `scope` alone, so that one in the rest of a shader has no say in its position.
+pub fn mark(function: &mut Function, declarations: &Declarations, flow: &Flow, scope: Scope) {
     let idioms = Idioms { function, declarations };
     // `sensitive` values are guarded along with all that they are computed from.
     let (mut guarded, mut sensitive) = (EntitySet::new(), Vec::new());
-    for &value in &flow.instructions {
+    for &value in flow.instructions.iter().filter(|&&value| scope.rewrites(value)) {
         let Kind::Pure(op) = function[value].kind else { continue };
         guarded.extend(idioms.joins_guarded_divisors(op, &function[value].args).then_some(value));
         match (op, &function[value].args[..]) {
@@ -31,6 +32,22 @@ pub fn mark(function: &mut Function, declarations: &Declarations, flow: &Flow) {
                 sensitive.extend((idioms.are_same(a, b, REACH) || is_huge(a) || is_huge(b)).then_some(value));
             }
             (Op::Fract | Op::FMod, &[noise, ..]) if idioms.is_noise(noise, REACH) => sensitive.push(value),
+            (Op::FSub, &[noise, whole])
+                if idioms.is_floor_of(whole, noise) && idioms.is_noise(noise, REACH) =>
+            {
+                sensitive.push(value)
+            }
+            (Op::IMul | Op::IXor, &[a, b])
+                if idioms.scrambles_bits(op, a, b) || idioms.scrambles_bits(op, b, a) =>
+            {
+                sensitive.push(value)
+            }
+            // Whole numbers that divide evenly must still do so.
+            (Op::Floor | Op::Ceil | Op::Trunc | Op::FToS | Op::FToU, &[quotient])
+                if function[quotient].kind == Kind::Pure(Op::FDiv) =>
+            {
+                guarded.insert(quotient);
+            }
             (Op::Fma, &[a, b, c]) if idioms.is_product_of(c, [a, b]) => {
                 guarded.extend([idioms.origin(c), value])
             }
@@ -48,17 +65,20 @@ pub fn mark(function: &mut Function, declarations: &Declarations, flow: &Flow) {
             _ => {}
         }
     }
-    if let Some(invariant) = Slice::of_invariants(function, declarations, flow) {
-        guarded.extend(flow.instructions.iter().copied().filter(|&value| invariant.values[value]));
-    }
     let mut seen = EntitySet::new();
     while let Some(value) = sensitive.pop() {
-        if matches!(function[value].kind, Kind::Pure(_) | Kind::Phi) && seen.insert(value) {
+        if matches!(function[value].kind, Kind::Pure(_) | Kind::Phi)
+            && scope.rewrites(value)
+            && seen.insert(value)
+        {
             guarded.insert(value);
             sensitive.extend(function[value].args.iter().copied().chain(flow.phi_inputs(value)));
         }
     }
-    guard(function, guarded.iter());
+    guard(function, guarded.iter().filter(|&value| scope.rewrites(value)));
+    if let Some(invariant) = Slice::of_invariants(function, declarations, flow) {
+        guard(function, flow.instructions.iter().copied().filter(|&value| invariant.values[value]));
+    }
 }
 
 /// Marks the float arithmetic among `values`.
@@ -153,7 +173,8 @@ impl Idioms<'_> {
             Some(self.function.number(self.origin(value), self.declarations)?.floats().next()?.abs())
         };
         let is_term = |&other: &Value| match magnitude(term) {
-            Some(size) => size >= HASH_FACTOR && magnitude(other) == Some(size),
+            Some(size) => magnitude(other)
+                .is_some_and(|other| size.min(other) >= HASH_FACTOR || [size, other] == [1.0; 2]),
             None => self.are_same(other, term, REACH),
         };
         let inst = &self.function[sum];
@@ -168,8 +189,26 @@ impl Idioms<'_> {
             self.has_constant(factor, |size| size >= HASH_FACTOR)
                 || self.comes_from(factor, reach, &[Op::Fract, Op::FMod, Op::Sin, Op::Cos])
         };
-        matches!(op, Op::FMul | Op::Dot | Op::Fma) && inst.args.iter().any(scrambles)
+        op == Op::FDiv && self.has_constant(inst.args[1], |size| size * HASH_FACTOR <= 1.0)
+            || matches!(op, Op::FMul | Op::Dot | Op::Fma) && inst.args.iter().any(scrambles)
             || reach > 1 && inst.args.iter().any(|&arg| self.is_noise(arg, reach - 1))
+    }
+
+    fn is_floor_of(&self, whole: Value, value: Value) -> bool {
+        let inst = &self.function[whole];
+        inst.kind == Kind::Pure(Op::Floor) && self.are_same(inst.args[0], value, REACH)
+    }
+
+    /// Whether an operation mixes the bits of a float with a large odd constant, or with their own shift.
+    fn scrambles_bits(&self, op: Op, bits: Value, other: Value) -> bool {
+        let is_mixer = match op {
+            Op::IMul => self
+                .function
+                .integer(other, self.declarations)
+                .is_some_and(|factor| factor > 0xffff && factor % 2 == 1),
+            _ => self.function[other].kind == Kind::Pure(Op::UShr),
+        };
+        is_mixer && self.comes_from(bits, REACH, &[Op::Bitcast])
     }
 
     fn comes_from(&self, value: Value, reach: u32, ops: &[Op]) -> bool {

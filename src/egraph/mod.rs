@@ -23,7 +23,6 @@ mod slice;
 pub use explain::Step;
 pub(crate) use graph::Graph;
 pub(crate) use guards::{LEAST_MERGED_FLOOR, floor as guard_floor};
-pub(crate) use lift::fed_by;
 pub(crate) use node::{Head, Node};
 pub(crate) use ranges::Range;
 pub use recorder::{Recorder, Uses};
@@ -65,7 +64,7 @@ pub fn writes_position(function: &Function, context: &Context) -> bool {
 /// Leaves only idioms guarded. A back end takes the position first once more, so that needs no guard.
 pub fn guard_afresh(function: &mut Function, declarations: &crate::ir::Declarations) {
     function.values.values_mut().for_each(|inst| inst.flags -= crate::ir::Flags::GUARDED);
-    guards::mark(function, declarations, &Flow::of(function));
+    guards::mark(function, declarations, &Flow::of(function), Scope::Everything);
 }
 
 /// What to rewrite with, and what for.
@@ -87,16 +86,15 @@ impl Engine<'_> {
         context: &mut Context,
         takes_position: bool,
     ) -> Outcome {
-        if !self.model.is_selecting {
-            guards::mark(function, context.declarations, &Flow::of(function));
-        }
         let position = |function: &Function, context: &Context| {
             Slice::of_position(function, context.declarations, &Flow::of(function))
         };
-        let Some(slice) = takes_position.then(|| position(function, context)).flatten() else {
-            return self.rewrite_part(function, lanes, None, true, context);
-        };
-        let mut outcome = self.rewrite_part(function, lanes, Some(slice), true, context);
+        let slice = takes_position.then(|| position(function, context)).flatten();
+        let has_position = slice.is_some();
+        let mut outcome = self.rewrite_part(function, lanes, slice, true, context);
+        if !has_position {
+            return outcome;
+        }
         let (lanes, slice) = (dead_code::run(function, context), position(function, context));
         outcome.absorb(self.rewrite_part(function, &lanes, slice, false, context));
         let mut slice = position(function, context);
@@ -119,6 +117,15 @@ impl Engine<'_> {
         is_within: bool,
         context: &mut Context,
     ) -> Outcome {
+        let side = |slice| if is_within { Scope::Within(slice) } else { Scope::Outside(slice) };
+        if !self.model.is_selecting {
+            guards::mark(
+                function,
+                context.declarations,
+                &Flow::of(function),
+                slice.as_ref().map_or(Scope::Everything, side),
+            );
+        }
         let mut step =
             |function: &mut Function, lanes: &LiveLanes, slice: Option<Slice>, context: &mut Context| {
                 let side = if is_within { Scope::Within } else { Scope::Outside };

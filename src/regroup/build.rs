@@ -10,7 +10,7 @@ use hashbrown::HashSet;
 use smallvec::SmallVec;
 
 /// The most divisors that share one reciprocal. Their product must stay in range.
-const MAX_MERGED_DIVISORS: i16 = 3;
+const MAX_MERGED_DIVISORS: i16 = 2;
 
 #[derive(Clone, Copy)]
 struct Part {

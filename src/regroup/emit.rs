@@ -16,6 +16,16 @@ use smallvec::SmallVec;
 
 pub type Lanes = SmallVec<[Signed; 4]>;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    /// Every sum is written in its own order, which a dot product would leave to the driver.
+    Plain,
+    /// With dot products.
+    Short,
+    /// Also does scalar arithmetic again as vector arithmetic, where it ends up in a vector.
+    Repacked,
+}
+
 /// A lane of a value that holds a node or its negation.
 #[derive(Clone, Copy)]
 pub struct Home {
@@ -38,8 +48,7 @@ pub struct Emitter<'e> {
     stmts: Vec<Stmt>,
     numbering: HashMap<(Op, Type, Args), Value>,
     renames: Renames,
-    /// Whether scalar arithmetic that ends up in a vector is done again as vector arithmetic.
-    repacks: bool,
+    pub style: Style,
     /// The instruction that is being replaced, whose marks and location new ones take.
     replaced: Inst,
 }
@@ -50,7 +59,7 @@ pub fn run(
     network: &Network,
     lifted: &Lifted,
     live: &LiveLanes,
-    repacks: bool,
+    style: Style,
 ) {
     let mut body = std::mem::take(&mut function.body);
     let mut emitter = Emitter {
@@ -66,7 +75,7 @@ pub fn run(
         stmts: Vec::new(),
         numbering: HashMap::new(),
         renames: Renames::default(),
-        repacks,
+        style,
         replaced: Inst::new(Kind::Undef, Type::Void, &[]),
     };
     emitter.block(&mut body, &[]);
@@ -118,7 +127,7 @@ impl Emitter<'_> {
                 && inst.args.iter().all(|&arg| self.function[arg].ty == Type::F32)
                 && self.network[signed.node()].is_arithmetic()
         };
-        self.home(signed).filter(|home| !(self.repacks && is_lone(home)))
+        self.home(signed).filter(|home| !(self.style == Style::Repacked && is_lone(home)))
     }
 
     /// The home that serves one of `lanes`.
@@ -195,7 +204,7 @@ impl Emitter<'_> {
     fn instruction(&mut self, value: Value) -> bool {
         let lifted = self.lifted;
         let inst = &self.function[value];
-        let is_repacked = self.repacks
+        let is_repacked = self.style == Style::Repacked
             && inst.kind == Kind::Pure(Op::Construct)
             && self.function[inst.args[0]].ty == Type::F32
             && !lifted.lanes(value).is_empty();

@@ -2,7 +2,7 @@
 
 use super::network::{Def, Network, NodeId, Signed};
 use super::rate::Rate;
-use super::term::{Factor, Reach, Term, collect_like_terms};
+use super::term::{Factor, MODEST, Reach, Term, collect_like_terms};
 use super::window::Window;
 use crate::ir::Op;
 use hashbrown::HashMap;
@@ -127,12 +127,15 @@ impl Expander<'_> {
             && !self.window.roots.contains(&node)
     }
 
-    /// A difference of two values may be far smaller than either, so nothing may come between them.
+    /// A difference may be far smaller than its terms, and a large constant would swallow others, so nothing
+    /// may come between them.
     fn is_difference(&self, def: Def) -> bool {
-        let is_modest = |&term: &Signed| self.network.number(term).is_some_and(|number| number.abs() <= 16.0);
-        let has_constant = |terms: &[Signed]| terms.iter().any(|&term| self.network.number(term).is_some());
-        matches!(def, Def::Add(terms @ [a, b])
-            if !terms.iter().any(is_modest) && (a.is_negated() != b.is_negated() || has_constant(&terms)))
+        let is_large = |term: Signed| self.network.number(term).is_some_and(|number| number.abs() > MODEST);
+        match def.map(|operand| self.network.resolve(operand)) {
+            Def::Add([a, b]) => a.is_negated() != b.is_negated() || is_large(a) || is_large(b),
+            Def::Fma([a, b, c]) => (a.is_negated() != b.is_negated()) != c.is_negated() || is_large(c),
+            _ => false,
+        }
     }
 
     /// Appends the terms of a value.
@@ -189,8 +192,7 @@ impl Expander<'_> {
             Def::Const(_) => term.coefficient *= self.network.number(signed)?.powi(power.into()),
             Def::Mul([a, b]) if is_open => {
                 self.opened += 1;
-                self.factor(term, with_sign(a), power)?;
-                self.factor(term, b, power)?;
+                self.pair(term, [with_sign(a), b], power)?;
             }
             Def::Rcp(a) if is_open => self.factor(term, with_sign(a), -power)?,
             _ => multiply(term, signed, power),
@@ -198,9 +200,26 @@ impl Expander<'_> {
         Some(())
     }
 
+    /// A product that is squared stays whole, since it may have been scaled to keep its square in range.
+    fn pair(&mut self, term: &mut Term, pair: [Signed; 2], power: i16) -> Option<()> {
+        let pair = pair.map(|factor| self.network.resolve(factor));
+        let is_scaled = matches!(self.network[pair[0].node()].def, Def::Mul([a, b]) if a.abs() != b.abs());
+        if is_scaled && pair[0].abs() == pair[1].abs() {
+            pair.into_iter().for_each(|factor| multiply(term, factor, power));
+            return Some(());
+        }
+        pair.into_iter().try_for_each(|factor| self.factor(term, factor, power))
+    }
+
     /// Appends `term` times some values, multiplied out over one of them that is a sum.
     fn product(&mut self, mut term: Term, factors: &[Signed], depth: u8) -> Option<()> {
-        factors.iter().try_for_each(|&factor| self.factor(&mut term, factor, 1))?;
+        match *factors {
+            [a, b] => self.pair(&mut term, [a, b], 1)?,
+            _ => factors.iter().try_for_each(|&factor| self.factor(&mut term, factor, 1))?,
+        }
+        if term.factors.iter().any(|factor| factor.power.abs() > MAX_POWER) {
+            return None;
+        }
         let is_sum = |factor: &&Factor| {
             let def = self.network[factor.node].def;
             factor.power == 1
@@ -241,18 +260,10 @@ impl Expander<'_> {
             factor.power < 0 || matches!(def, Def::Rcp(_) | Def::Function(Op::RSqrt | Op::Log2 | Op::Exp2, _))
         };
         let is_negative = |term: &Term| term.coefficient < 0.0;
-        // In `(k - t) * a`, a fused `k*a - t*a` rounds once if `k*a` is exact.
-        let is_exact = |constant: &Term| {
-            let product = constant.coefficient * factor.coefficient;
-            let is_power_of_two = constant.magnitude().to_bits().trailing_zeros() >= 23;
-            constant.factors.is_empty()
-                && (is_power_of_two || factor.factors.is_empty() && f64::from(product as f32) == product)
-        };
-        let is_alone = factor.factors.is_empty() && !factor.is_scaled();
-        is_alone
-            || !factor.factors.iter().any(may_be_infinite)
-                && (terms.iter().all(|term| is_negative(term) == is_negative(&terms[0]))
-                    || terms.len() == 2 && terms.iter().any(is_exact))
+        let has_constant = terms.iter().any(|term| term.factors.is_empty());
+        factor.factors.is_empty() && !factor.is_scaled()
+            || !factor.factors.iter().any(|factor| has_constant || may_be_infinite(factor))
+                && terms.iter().all(|term| is_negative(term) == is_negative(&terms[0]))
     }
 }
 

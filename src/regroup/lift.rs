@@ -2,14 +2,14 @@
 
 use super::network::{Def, Network, Signed};
 use super::rate::Rate;
-use crate::cfg::alias;
+use super::survey::{self, Survey};
+use super::term::MODEST;
 use crate::cfg::dead_code::{self, LiveLanes};
-use crate::cfg::induction::{self, Trip};
 use crate::context::Context;
-use crate::egraph::{Scope, fed_by, guard_floor};
+use crate::egraph::{Slice, guard_floor};
 use crate::ir::meaning::{self, Domain};
 use crate::ir::{
-    Block, Flags, Function, Inst, Kind, LaneMask, Loop, Op, Scalar, Shape, Stmt, Tensor, Type, Value,
+    Declarations, Flags, Flow, Function, Inst, Kind, LaneMask, Op, Scalar, Shape, Tensor, Type, Value,
     lanes_of,
 };
 use cranelift_entity::SecondaryMap;
@@ -53,44 +53,47 @@ struct Lifter<'l, 'c> {
     function: &'l Function,
     context: &'l Context<'c>,
     live: &'l LiveLanes,
-    scope: Scope<'l>,
     lifted: Lifted,
-    /// The rate and the time of each value.
-    origins: SecondaryMap<Value, (Rate, u32)>,
-    driver_trips: usize,
-    rate: Rate,
-    time: u32,
+    rates: SecondaryMap<Value, Rate>,
+    /// The order in which values were lifted.
+    times: SecondaryMap<Value, u32>,
 }
 
 pub fn run(
     network: &mut Network,
     function: &Function,
     live: &LiveLanes,
-    scope: Scope,
+    position: Option<&Slice>,
     context: &Context,
     driver_trips: usize,
 ) -> Lifted {
-    let marks = if context.env.mode(32).defaults == Flags::RELAXED {
-        Flags::empty()
-    } else {
-        Flags::FAST_MATH | Flags::RELAXED
-    };
-    let (lifted, origins) =
-        (Lifted { marks, ..Lifted::default() }, SecondaryMap::with_default((Rate::ONCE, 0)));
-    let mut lifter = Lifter {
-        network,
-        function,
-        context,
-        live,
-        scope,
-        lifted,
-        origins,
-        driver_trips,
-        rate: Rate::ONCE,
-        time: 0,
-    };
-    lifter.block(&function.body, &[], None);
+    let is_relaxed = context.env.mode(32).defaults == Flags::RELAXED;
+    let marks = if is_relaxed { Flags::empty() } else { Flags::FAST_MATH | Flags::RELAXED };
+    let (flow, survey) = (Flow::of(function), Survey::of(function, context, driver_trips));
+    let values = position.map_or(survey.values, |slice| survey::by_operands(function, &flow, slice));
+    let (lifted, times) = (Lifted { marks, ..Lifted::default() }, SecondaryMap::new());
+    let mut lifter = Lifter { network, function, context, live, lifted, rates: survey.rates, times };
+    let is_phi = |value: &&Value| function[**value].kind == Kind::Phi;
+    for (&value, time) in values.iter().zip(1..) {
+        lifter.times[value] = time;
+        lifter.instruction(value);
+    }
+    for &phi in values.iter().filter(is_phi) {
+        flow.phi_inputs(phi).for_each(|input| lifter.read(input, live[phi]));
+    }
+    for &result in flow.endings.iter().filter(|_| position.is_none()).flat_map(|(_, results)| results) {
+        lifter.read(result, LaneMask::MAX);
+    }
     lifter.lifted
+}
+
+/// What a shader keeps a value above, as far as that is small.
+fn floor(function: &Function, declarations: &Declarations, value: Value) -> Option<f64> {
+    const UNKNOWN_FLOOR: f64 = 1e-10;
+    let inst = &function[value];
+    let has_unknown_floor = matches!(inst.kind, Kind::Pure(Op::FMax | Op::NMax))
+        && inst.args.iter().all(|&arg| function.number(arg, declarations).is_none());
+    guard_floor(function, declarations, value).or(has_unknown_floor.then_some(UNKNOWN_FLOOR))
 }
 
 fn float_shape(ty: Type) -> Option<Shape> {
@@ -119,13 +122,6 @@ pub fn is_expanded(inst: &Inst, function: &Function, context: &Context) -> bool 
 }
 
 impl Lifter<'_, '_> {
-    fn define(&mut self, values: &[Value], rate: Rate) {
-        for &value in values.iter().filter(|&&value| self.scope.lifts(value)) {
-            self.time += 1;
-            self.origins[value] = (rate, self.time);
-        }
-    }
-
     /// Notes that the program reads these lanes as they are.
     fn read(&mut self, value: Value, lanes: LaneMask) {
         let nodes = self.lifted.lanes(value);
@@ -149,7 +145,8 @@ impl Lifter<'_, '_> {
             // The constant indices of a move stand for themselves.
             return Tensor::from_fn(shape, |lane| Signed::of(number.expect("an index").lanes[lane] as u32));
         } else if self.lifted.lanes(value).is_empty() {
-            let ((rate, time), floor) = (self.origins[value], guard_floor(function, declarations, value));
+            let ((rate, time), floor) =
+                ((self.rates[value], self.times[value]), floor(function, declarations, value));
             let lane = |lane: usize| match number.map(|number| Scalar::F32.to_float(number.lanes[lane])) {
                 Some(number) if number.is_finite() => self.network.constant(number),
                 _ => self.network.leaf(value, lane as u8, rate, time, floor.map(|floor| floor as f32)),
@@ -163,13 +160,6 @@ impl Lifter<'_, '_> {
     fn instruction(&mut self, value: Value) {
         let (function, declarations) = (self.function, &*self.context.declarations);
         let inst = &function[value];
-        let is_repeatable = match inst.kind {
-            Kind::Pure(_) | Kind::Access => true,
-            Kind::Load => alias::is_read_only(function, declarations, inst.args[0]),
-            _ => false,
-        };
-        let rate = inst.args.iter().fold(Rate::CONSTANT, |rate, &arg| rate.and(self.origin(arg).0));
-        self.define(&[value], if is_repeatable { rate } else { self.rate });
         let Kind::Pure(op) = inst.kind else { return self.read_operands(inst, inst.ty.all_lanes()) };
         if is_expanded(inst, function, self.context) {
             return self.expand(value, op);
@@ -195,14 +185,6 @@ impl Lifter<'_, '_> {
         }
     }
 
-    fn origin(&self, value: Value) -> (Rate, u32) {
-        if matches!(self.function[value].kind, Kind::Const(_)) {
-            (Rate::CONSTANT, 0)
-        } else {
-            self.origins[value]
-        }
-    }
-
     fn read_operands(&mut self, inst: &Inst, live: LaneMask) {
         if inst.args.iter().any(|&arg| !self.lifted.lanes(arg).is_empty()) {
             let demands = dead_code::demands(self.function, self.context.declarations, inst, live);
@@ -222,55 +204,6 @@ impl Lifter<'_, '_> {
         };
         self.list(value, first_step, &result.lanes);
     }
-
-    fn feed(&mut self, phis: &[Value], args: &[Value]) {
-        let scope = self.scope;
-        for (&phi, &arg) in phis.iter().zip(args).filter(|&(&phi, _)| scope.lifts(phi)) {
-            self.read(arg, self.live[phi]);
-        }
-    }
-
-    fn repetition(&mut self, repeat: &Loop) {
-        self.feed(&repeat.params, &repeat.inits);
-        let (outer, trips) =
-            (self.rate, induction::unrolled_trips(repeat, self.function, self.context, self.driver_trips));
-        self.rate = outer.in_loop(trips);
-        let mut second = Trip::first(repeat, self.function, self.context);
-        second.advance(repeat);
-        for &param in &repeat.params {
-            self.define(&[param], self.rate.constant_if(trips.is_some() && second.value(param).is_some()));
-        }
-        self.block(&repeat.body, &[], Some(repeat));
-        self.rate = outer;
-    }
-
-    fn block(&mut self, block: &Block, yields: &[Value], within: Option<&Loop>) {
-        for stmt in &block.stmts {
-            match stmt {
-                &Stmt::Inst(value) if self.scope.lifts(value) => self.instruction(value),
-                Stmt::Inst(_) => {}
-                Stmt::Branch(branch) => {
-                    branch.arms.iter().for_each(|arm| self.block(arm, &branch.results, within));
-                    self.define(&branch.results, self.rate);
-                }
-                Stmt::Loop(repeat) => {
-                    self.repetition(repeat);
-                    self.define(&repeat.results, self.rate);
-                }
-            }
-        }
-        match fed_by(
-            block.exit.kind,
-            yields,
-            within.map_or([&[]; 2], |repeat| [&repeat.params, &repeat.results]),
-        ) {
-            Some(phis) => self.feed(phis, &block.exit.args),
-            None if self.scope.rewrites_endings() => {
-                block.exit.args.iter().for_each(|&arg| self.read(arg, LaneMask::MAX));
-            }
-            None => {}
-        }
-    }
 }
 
 /// Expands an operation's definition into nodes.
@@ -288,7 +221,7 @@ impl Steps<'_> {
 
     fn mix(&mut self, [a, b, t]: [Signed; 3]) -> Signed {
         let [start, end, weight] = [a, b, t].map(|operand| self.network.number(operand));
-        let terms = if start.is_some() && end.is_some() {
+        let terms = if [start, end].iter().all(|end| end.is_some_and(|end| end.abs() <= MODEST)) {
             let span = self.add(Def::Add([b, -a]));
             [a, self.add(Def::Mul([span, t]))]
         } else if weight.is_some() || start == Some(0.0) || end == Some(0.0) {

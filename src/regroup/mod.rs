@@ -16,6 +16,7 @@ mod prices;
 mod rate;
 mod search;
 mod signs;
+mod survey;
 mod term;
 mod window;
 
@@ -24,6 +25,7 @@ use crate::context::Context;
 use crate::egraph::{self, Scope, Slice};
 use crate::ir::{Flow, Function, Kind};
 use crate::target::{Cost, CostModel};
+use emit::Style;
 use network::Network;
 use prices::Prices;
 use search::Limits;
@@ -51,18 +53,17 @@ pub fn run(
     if !(2..=MAX_ARITHMETIC).contains(&arithmetic) || context.is_exact || !context.env.mode(32).is_plain() {
         return false;
     }
-    let (scope, everything) =
-        (position.map_or(Scope::Everything, Scope::Within), position.map(|_| dead_code::all_live(function)));
+    let everything = position.map(|_| dead_code::all_live(function));
     let live = everything.as_ref().unwrap_or(live);
     let mut network = Network::new(Prices::new(model.table.clone()));
-    let lifted = lift::run(&mut network, function, live, scope, context, model.tuning.driver_trips);
+    let lifted = lift::run(&mut network, function, live, position, context, model.tuning.driver_trips);
     network.fuse();
     let limits = Limits::of(model.effort, position.map(|_| POSITION_GAIN));
     let (before, changes) = (network.total, search::run(&mut network, limits));
     if model.charges_for_moves() {
         // What one lane saves may not survive in code that works on four at once, while packing pays by itself.
         let mut packed = function.clone();
-        emit::run(&mut packed, context.declarations, &network, &lifted, live, true);
+        emit::run(&mut packed, context.declarations, &network, &lifted, live, Style::Repacked);
         let [old, new] = [&*function, &packed].map(|function| {
             let slice = position
                 .and_then(|_| Slice::of_position(function, context.declarations, &Flow::of(function)));
@@ -79,7 +80,14 @@ pub fn run(
         }
         *function = packed;
     } else if network.total < before {
-        emit::run(function, context.declarations, &network, &lifted, live, false);
+        emit::run(
+            function,
+            context.declarations,
+            &network,
+            &lifted,
+            live,
+            if position.is_some() { Style::Plain } else { Style::Short },
+        );
     } else {
         return false;
     }

@@ -1,6 +1,6 @@
 //! Computes nodes as vectors, where their lanes are computed alike.
 
-use super::emit::{Emitter, Lanes, floats};
+use super::emit::{Emitter, Lanes, Style, floats};
 use super::network::{Def, Signed};
 use crate::ir::{Args, Op, Scalar, Tensor, Value};
 use smallvec::SmallVec;
@@ -85,7 +85,7 @@ impl Emitter<'_> {
 
     /// A sum of products that takes the lanes of a vector in turn.
     fn dot(&mut self, def: Def) -> Option<Value> {
-        let products = self.products(def)?;
+        let products = self.products(def).filter(|_| self.style != Style::Plain)?;
         let [left, right] = self.align(&products);
         let source = |lane: &Signed| self.home(*lane).and_then(|home| self.vector_of(home));
         let is_vector = |lanes: &&Lanes| {

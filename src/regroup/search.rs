@@ -11,7 +11,7 @@ use crate::target::Cost;
 
 /// The budget for a network with more nodes than this hardly grows.
 const LARGE_NETWORK: usize = 4_000;
-/// How many times in a row one window is improved.
+/// How many times in a row one window is improved, where it goes a step at a time.
 const MAX_REPEATS: usize = 4;
 
 /// How hard to search.
@@ -30,7 +30,7 @@ impl Limits {
     pub fn of(effort: Effort, least_gain: Option<Cost>) -> Self {
         match effort {
             Effort::Max => Self { sweeps: 11, terms_per_node: 4_000, is_thorough: true, least_gain },
-            _ => Self { sweeps: 5, terms_per_node: 50, is_thorough: false, least_gain },
+            _ => Self { sweeps: 5, terms_per_node: 80, is_thorough: false, least_gain },
         }
     }
 }
@@ -48,6 +48,7 @@ pub fn run(network: &mut Network, limits: Limits) -> u32 {
     for sweep in 0..limits.sweeps {
         let (before, known) = (changes, (0..network.len()).map(|node| network[node].readers).collect());
         search.takes_equal = limits.is_thorough && sweep % 2 == 1 && limits.least_gain.is_none();
+        let repeats = if limits.least_gain.is_some() { MAX_REPEATS } else { 1 };
         for roots in window::all(network, limits.is_thorough) {
             if search.terms_left == 0 {
                 return changes;
@@ -58,7 +59,7 @@ pub fn run(network: &mut Network, limits: Limits) -> u32 {
                     .is_none_or(|&readers| network[node].readers < readers && network[node].is_arithmetic())
             };
             let mut is_unsettled = search.window.open(network, &roots, has_changed) || search.takes_equal;
-            for _ in 0..if search.takes_equal { 1 } else { MAX_REPEATS } {
+            for _ in 0..repeats {
                 if !(is_unsettled
                     && (1..=MAX_ROOTS).contains(&search.window.roots.len())
                     && search.improve(network))
@@ -86,13 +87,14 @@ struct Search {
 }
 
 impl Search {
-    /// Tries ever deeper expansions, and says whether one made the window cheaper.
+    /// Says whether some plan made the window cheaper.
     fn improve(&mut self, network: &mut Network) -> bool {
         let (known, is_thorough) = (network.len(), self.limits.is_thorough);
         // Multiplying out twice seldom pays unless the products can leave a loop.
         let is_in_loop = |&root: &NodeId| network[root].rate.weight() >= 2 * Rate::ONCE.weight();
         let deepest = if is_thorough || self.window.roots.iter().any(is_in_loop) { MAX_DEPTH } else { 1 };
         let choices = &[false, true][..1 + usize::from(is_thorough)];
+        let mut best = (network.total + Cost::from(self.takes_equal), None);
         for &opens_shared in choices {
             let (mut next, mut distributed) =
                 (Some(Extent { depth: 0, most_readers: 0, opens_shared }), None);
@@ -104,31 +106,33 @@ impl Search {
                 for &takes_ties in choices.iter().rev().filter(|_| is_promising) {
                     let sums =
                         if takes_ties { expansion.sums.clone() } else { std::mem::take(&mut expansion.sums) };
-                    if self.attempt(network, sums, takes_ties) {
-                        return true;
+                    if let Some(total) = self.trial(network, sums, takes_ties).filter(|&total| total < best.0)
+                    {
+                        best = (total, Some((extent, takes_ties)));
                     }
                 }
-                next = expansion.next;
+                // Where each step must pay for itself, a large one may not carry a small one along.
+                next = expansion.next.filter(|_| best.1.is_none() || self.limits.least_gain.is_none());
             }
         }
         network.truncate(known);
-        false
+        let Some((extent, takes_ties)) = best.1 else { return false };
+        let expansion = expand::run(network, &self.window, extent).expect("it expanded before");
+        self.rebuild(network, expansion.sums, takes_ties);
+        true
     }
 
-    /// Rebuilds the window, and says whether that saved enough to keep.
-    fn attempt(&self, network: &mut Network, sums: Vec<Vec<Term>>, takes_ties: bool) -> bool {
+    /// The total that rebuilding would give, if that changes enough.
+    fn trial(&self, network: &mut Network, sums: Vec<Vec<Term>>, takes_ties: bool) -> Option<Cost> {
         let (known, before, released) = (network.len(), network.total, network.released);
         let undo = self.rebuild(network, sums, takes_ties);
-        let is_enough = |saved: Cost| match self.limits.least_gain {
-            Some(parts) => saved > 0 && saved * parts >= network.released - released,
-            None => saved > 0 || self.takes_equal,
-        };
-        let is_kept = !undo.is_empty() && before.checked_sub(network.total).is_some_and(is_enough);
-        if !is_kept {
-            undo.into_iter().rev().for_each(|(root, def)| _ = network.redefine(root, def));
-            network.truncate(known);
-        }
-        is_kept
+        let (after, replaced) = (network.total, network.released - released);
+        let is_enough =
+            self.limits.least_gain.is_none_or(|parts| before.saturating_sub(after) * parts >= replaced);
+        let total = (is_enough && !undo.is_empty()).then_some(after);
+        undo.into_iter().rev().for_each(|(root, def)| _ = network.redefine(root, def));
+        network.truncate(known);
+        total
     }
 
     /// Gives each root its new form.

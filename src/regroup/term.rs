@@ -8,6 +8,9 @@ use smallvec::SmallVec;
 /// The most roots that are regrouped together.
 pub const MAX_ROOTS: usize = 16;
 
+/// Constants this small lose nothing that matters by cancelling, or by being added in another order.
+pub const MODEST: f64 = 16.0;
+
 /// Who would pay for an operation on a value.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reach {
@@ -118,8 +121,6 @@ impl Term {
 ///
 /// It gives `None` if they cancel: a shader that takes away what it has added is measuring a rounding.
 pub fn collect_like_terms(terms: &mut Vec<Term>) -> Option<()> {
-    /// Constants this small lose nothing that matters by cancelling.
-    const MODEST: f32 = 16.0;
     let mut at = 0;
     while at < terms.len() {
         let Some(first) = terms[..at].iter().position(|known| known.has_same_factors(&terms[at])) else {
@@ -131,7 +132,7 @@ pub fn collect_like_terms(terms: &mut Vec<Term>) -> Option<()> {
         sum.coefficient += like.coefficient;
         sum.coefficient_reach = sum.coefficient_reach.and(like.coefficient_reach);
         if sum.magnitude() * 1024.0 < like.magnitude()
-            && !(like.factors.is_empty() && like.magnitude() <= MODEST)
+            && !(like.factors.is_empty() && like.coefficient.abs() <= MODEST)
         {
             return None;
         }

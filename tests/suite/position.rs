@@ -118,3 +118,21 @@ fn a_loop_that_only_one_pass_can_unroll() {
          store @position (matvec (matmul *m[0] *m[1]) (fmul *v (splat:f32x4 %r)))",
     );
 }
+
+#[test]
+fn a_load_that_another_output_makes_first() {
+    positions_agree(
+        "+store @a (splat:f32x4 *t)
+         %scaled = fmul (normalize *w) (splat:f32x4 *t)
+         store @position (fmul (fmul (matvec (matmul *m[0] *m[1]) *v) (splat:f32x4 *s)) %scaled)",
+    );
+}
+
+#[test]
+fn a_test_for_nan_in_another_output() {
+    positions_agree(
+        "%eye = matvec (matmul *m[0] *m[1]) *v
+         +store @a (select (isnan (extract %eye 0)) *v *w)
+         store @position (matvec *m[2] %eye)",
+    );
+}
