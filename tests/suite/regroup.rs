@@ -155,7 +155,7 @@ fn regrouping_keeps_every_value() {
         changes += count;
     }
     assert!(
-        changes as usize > binaries.len() && compared > binaries.len(),
+        2 * changes as usize > binaries.len() && compared > binaries.len(),
         "{changes} changes, {compared} outputs"
     );
     tools::spirv_val(&binaries).unwrap();

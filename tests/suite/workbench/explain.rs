@@ -83,7 +83,7 @@ fn impact_compares_a_corpus_with_and_without_some_rules() {
     assert!(status == 0 && with < without && (helped, hurt) == (1.0, 0.0), "{output}");
     let [fired, chosen, shaders] = row("", "matrix-chain/column")[..] else { panic!("{output}") };
     assert!(fired >= chosen && chosen >= 1.0 && shaders == 1.0, "{output}");
-    assert_eq!(row("", "inverse-twice"), [0.0; 3]);
+    assert_eq!(row("", "outer-product/row"), [0.0; 3]);
     assert_has(&output, &["Most helped", "skinning.vert.spv", "Optimising took"]);
 }
 
