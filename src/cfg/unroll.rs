@@ -4,7 +4,7 @@ use super::copy::Copier;
 use super::induction::{self, Trip};
 use super::{estimate, walk};
 use crate::context::Context;
-use crate::ir::{Block, ExitKind, Function, Kind, Loop, spv};
+use crate::ir::{Block, ExitKind, Function, Kind, Loop, Stmt, spv};
 use crate::target::{Cost, CostModel};
 
 /// Drivers unroll up to about this many trips themselves, so doing it first does not lengthen their code.
@@ -31,19 +31,28 @@ pub fn run(
     walk::each_loop(function, context, "unroll", |repeat, function, context| {
         let control = spv::LoopControl::from_bits_retain(repeat.control.first().copied().unwrap_or(0));
         let is_hinted = control.contains(spv::LoopControl::UNROLL);
-        // Copies of an inner loop save nothing. Its outer loop keeps any hint, for the driver to weigh.
-        if control.contains(spv::LoopControl::DONT_UNROLL)
-            || !walk::is_simple(repeat)
-            || walk::has_loop(&repeat.body)
-        {
+        let limit = if control.contains(spv::LoopControl::DONT_UNROLL) || !walk::is_simple(repeat) {
+            // A loop that ends in its first trip is none, whatever the rest of its body holds.
+            0
+        } else if walk::has_loop(&repeat.body) {
+            // Copies of an inner loop save nothing. Its outer loop keeps any hint, for the driver to weigh.
+            1
+        } else if is_hinted {
+            MAX_HINTED_TRIPS
+        } else {
+            MAX_TRIPS
+        };
+        let (trips, last) = induction::trip_count(repeat, function, context, limit)?;
+        let stands_in_way = |stmt: &Stmt| match stmt {
+            Stmt::Loop(_) => trips > 0,
+            _ => stmt.blocks().iter().any(|arm| {
+                walk::count_exits(arm, ExitKind::Continue) > 0 || trips > 0 && walk::has_loop(arm)
+            }),
+        };
+        // These statements run once more than the rest.
+        if repeat.body.stmts[..=last].iter().any(stands_in_way) {
             return None;
         }
-        let (trips, last) = induction::trip_count(
-            repeat,
-            function,
-            context,
-            if is_hinted { MAX_HINTED_TRIPS } else { MAX_TRIPS },
-        )?;
         let left = budget.0.checked_sub(trips.saturating_sub(1) * walk::size(&repeat.body))?;
         if !(trips <= 1 || is_hinted || pays(repeat, trips, function, context, model)) {
             return None;
