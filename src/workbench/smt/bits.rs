@@ -37,6 +37,9 @@ impl Writer<'_> {
             IAdd | ISub | IMul | INeg | IAnd | IOr | IXor | INot => call(&format!("bv{}", &op.name()[1..])),
             ULt | ULe | SLt | SLe => call(&format!("bv{}", op.name())),
             UDiv | UMod | SDiv | SRem | SMod => self.division(op, from, a, b),
+            Shl if self.has_shifted_factors && !self.is_abstract => {
+                format!("(bvmul {a} (bvshl {} {}))", vector(from, 1), widened(1))
+            }
             Shl => format!("(bvshl {a} {})", widened(1)),
             UShr => format!("(bvlshr {a} {})", widened(1)),
             SShr => format!("(bvashr {a} {})", widened(1)),

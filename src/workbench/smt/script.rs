@@ -26,6 +26,8 @@ pub(super) struct Writer<'s> {
     pub is_abstract: bool,
     /// Whether the goal singles out some float, so that the laws for such operands can matter.
     pub has_special_floats: bool,
+    /// Whether some factor is a shift. Shifts are then written as products, which the solver can reorder.
+    pub has_shifted_factors: bool,
     pub has_axioms: bool,
     declarations: String,
     /// Each opens a `let`, since `define-fun` takes z3 4.8 exponential time on nested choices.
@@ -58,7 +60,10 @@ impl Script {
             (Node::Constant(_), scalar) => scalar.class == Class::Float,
             (ref node, _) => matches!(node, Node::Primitive(Op::IsNan | Op::IsInf, _)),
         };
+        let is_shift = |&lane: &Lane| matches!(terms.nodes[lane].0, Node::Primitive(Op::Shl, _));
+        let multiplies_shift = |&lane: &Lane| matches!(&terms.nodes[lane].0, Node::Primitive(Op::IMul, x) if x.iter().any(is_shift));
         let mut writer = Writer {
+            has_shifted_factors: order.iter().any(multiplies_shift),
             has_special_floats: order.iter().any(is_special),
             terms,
             names: HashMap::new(),

@@ -29,6 +29,13 @@ fn true_rules_are_proved() {
 }
 
 #[test]
+fn a_shift_moves_between_the_factors_of_a_product() {
+    let rule = |right: &str| format!("(rule r (imul (shl ?a ?j) ?k) {right} :if (same-type ?a ?j))");
+    assert!(matches!(verdict(&rule("(imul ?a (shl ?k ?j))")), Verdict::Proved { .. }));
+    assert!(matches!(verdict(&rule("(imul ?a (ushr ?k ?j))")), Verdict::Refuted(_)));
+}
+
+#[test]
 fn the_classic_mistakes_are_refuted_with_values() {
     let rules = "(rule zero (fadd ?x 0.0) ?x)
         (rule opposite (not (flt ?a ?b)) (fge ?a ?b))
