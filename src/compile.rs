@@ -54,7 +54,7 @@ pub struct MachineStats {
 
 #[derive(Clone, Debug)]
 enum Program {
-    Amd(Vec<Instruction>, Description),
+    Amd(amd::Program),
     Intel(i965::Program),
 }
 
@@ -68,16 +68,15 @@ pub struct MachineCode {
 }
 
 impl MachineCode {
-    fn amd(&self) -> (&[Instruction], &Description) {
-        let Program::Amd(instructions, description) = &self.program else {
-            panic!("the code is for Intel: use `intel`")
-        };
-        (instructions, description)
+    /// The instructions and their description, if the code is for gfx1030.
+    pub fn amd(&self) -> Option<&amd::Program> {
+        if let Program::Amd(program) = &self.program { Some(program) } else { None }
     }
 
-    /// The instructions of code for gfx1030. It panics on any other.
+    /// The instructions for gfx1030, of which code for another target has none.
+    #[deprecated = "use `amd` or `intel`, which say what the code is for"]
     pub fn instructions(&self) -> &[Instruction] {
-        self.amd().0
+        self.amd().map_or(&[], |program| &program.instructions)
     }
 
     /// The instructions and their description, if the code is for Haswell or Broadwell.
@@ -98,23 +97,27 @@ impl MachineCode {
     /// The instructions as text, in the syntax of `llvm-mc` or of `iga64`.
     pub fn assembly(&self) -> String {
         match &self.program {
-            Program::Amd(instructions, description) => isa::assembly(instructions, description.wave),
+            Program::Amd(program) => isa::assembly(&program.instructions, program.description.wave),
             Program::Intel(program) => {
                 i965::isa::assembly(&program.instructions, program.description.generation)
             }
         }
     }
 
-    /// What a launcher must know of code for gfx1030: registers, inputs, outputs and constant data. It panics on
-    /// any other.
+    /// What a launcher must know of code for gfx1030: registers, inputs, outputs and constant data.
+    ///
+    /// # Panics
+    ///
+    /// If the code is for another target.
+    #[deprecated = "use `amd` or `intel`, which say what the code is for"]
     pub fn description(&self) -> &Description {
-        self.amd().1
+        &self.amd().expect("the code is for Intel: use `intel`").description
     }
 
     /// What a launcher must know, on any target, as JSON.
     pub fn description_json(&self) -> String {
         let json = match &self.program {
-            Program::Amd(_, description) => serde_json::to_string_pretty(description),
+            Program::Amd(program) => serde_json::to_string_pretty(&program.description),
             Program::Intel(program) => serde_json::to_string_pretty(&program.description),
         };
         json.expect("a description has no map with odd keys") + "\n"
@@ -226,7 +229,12 @@ impl Optimizer {
             cycles: amd::estimate::cycles(&instructions, options.wave),
             applied: BTreeMap::new(),
         };
-        Ok(MachineCode { program: Program::Amd(instructions, description), words, lowered, stats })
+        Ok(MachineCode {
+            program: Program::Amd(amd::Program { instructions, description }),
+            words,
+            lowered,
+            stats,
+        })
     }
 
     fn for_intel(

@@ -75,9 +75,10 @@ fn execute(
     if is_emulated {
         let options = CompileOptions { check_allocation: arguments.check, ..arguments.machine.get() };
         let code = optimizer.compile(module.clone(), &options)?;
-        return match code.intel() {
-            Some(program) => emulate(arguments, &code, &program.description, (module, entry), inputs),
-            None => emulate(arguments, &code, code.description(), (module, entry), inputs),
+        return match (code.amd(), code.intel()) {
+            (Some(amd), _) => emulate(arguments, &code, &amd.description, (module, entry), inputs),
+            (_, Some(intel)) => emulate(arguments, &code, &intel.description, (module, entry), inputs),
+            _ => bail!("there is no emulator for this target"),
         };
     }
     let optimized = optimizer.run(module.clone())?;

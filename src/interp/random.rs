@@ -99,7 +99,9 @@ fn generate(module: &Module, entry: usize, source: Source) -> Result<Inputs> {
     }
     let pushed = globals.values().filter(|global| global.storage() == Some(StorageClass::PushConstant));
     let blocks = pushed.filter_map(|global| Some(module.declarations.pointee(global.ty)?.1));
-    inputs.push_constants = source.stream(&[0]).buffer(layout.runs(blocks, runtime_length)?);
+    let (runs, size) = layout.runs(blocks, runtime_length)?;
+    // Vulkan pushes whole words, and machine code reads them so.
+    inputs.push_constants = source.stream(&[0]).buffer((runs, size.next_multiple_of(4)));
     if source.has_addresses {
         let mut source = source.stream(&[1]);
         inputs.device_memory =

@@ -127,7 +127,17 @@ impl<T> Checker<'_, T> {
             self.after.registers.iter().filter_map(pinned).chain([file.extra.clone()]).collect();
         for &tuple in self.after.insts().flat_map(|inst| inst.results.iter().chain(&inst.sources)) {
             let (register, owner) = (self.after.register(tuple), self.after.owners[tuple.first as usize]);
-            if register.bank != self.bank || !seen.insert(owner) {
+            if register.bank != self.bank {
+                continue;
+            }
+            // A unit that nothing mentions takes no room, and may lie anywhere.
+            for &place in &self.places[tuple.units()] {
+                let (other, is_exclusive) = *users.entry(place).or_insert((owner, register.is_exclusive));
+                if other != owner && (is_exclusive || register.is_exclusive) {
+                    return Err(format!("register {place} is written in every lane, but is shared"));
+                }
+            }
+            if !seen.insert(owner) {
                 continue;
             }
             let places = &self.places[register.tuple.units()];
@@ -140,12 +150,6 @@ impl<T> Checker<'_, T> {
             };
             if !(is_whole && is_allowed && places[0].is_multiple_of(register.alignment.into())) {
                 return Err(format!("{register:?} cannot lie at {places:?}"));
-            }
-            for &place in places {
-                let (other, is_exclusive) = *users.entry(place).or_insert((owner, register.is_exclusive));
-                if other != owner && (is_exclusive || register.is_exclusive) {
-                    return Err(format!("register {place} is written in every lane, but is shared"));
-                }
             }
         }
         Ok(())

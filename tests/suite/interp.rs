@@ -424,7 +424,8 @@ fn printed_inputs_give_the_same_run_however_they_are_saved() {
         command(&[DOUBLE], "a.ir --seed 2")
     );
     let edited = r#"{"stage": {"location 0": [{"i32": [1, 2, 3, 4]}]}}"#;
-    let (status, outputs, _) = command(&[DOUBLE, ("in.json", edited)], "a.ir --inputs in.json --target hsw");
+    let (status, outputs, _) =
+        command(&[DOUBLE, ("in.json", edited)], "a.ir --inputs in.json --target spirv");
     let outputs: Json = serde_json::from_str(&outputs).unwrap();
     assert_eq!(
         (status, &outputs["stage"]),

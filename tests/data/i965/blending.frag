@@ -14,7 +14,7 @@ void main() {
   atomicAdd(early, 1);
   if (fract(p.x * 7.0) < 0.25) demote;
   colour = vec4(dFdx(p.y), fwidthFine(q.x), gl_SamplePosition) + gl_FragCoord * r;
-  factor = vec4(gl_PointCoord, gl_ClipDistance[1], gl_Layer + gl_PrimitiveID + gl_SampleMaskIn[0]);
+  factor = vec4(gl_PointCoord, gl_ClipDistance[1], gl_Layer + gl_PrimitiveID);
 #ifdef BDW
   factor.w += gl_SampleID;
 #endif

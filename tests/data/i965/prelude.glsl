@@ -11,6 +11,7 @@ layout(location = 1) out vec4 p;
 layout(location = 2) out ivec4 q;
 layout(binding = 0) uniform Uniforms { vec4 u, w; mat4 matrix; float s; int count; vec4 table[8]; };
 layout(binding = 1) uniform sampler2D image;
+layout(binding = 2) uniform sampler2D images[3];
 
 #define LOCALS float x = a.x, y = b.x, z = c.x; int i = m.x, j = n.x, trips = m.y & 7;
 #define F o.x

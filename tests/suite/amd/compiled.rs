@@ -35,7 +35,8 @@ fn shaders_assemble_to_our_words_and_compute_what_they_should() {
 
             // The launcher needs nothing that the saved description lacks.
             let description: Description =
-                serde_json::from_str(&serde_json::to_string(code.description()).unwrap()).unwrap();
+                serde_json::from_str(&serde_json::to_string(&code.amd().unwrap().description).unwrap())
+                    .unwrap();
             for (reference, tolerance) in [(code.lowered(), Tolerance::Exact), (&module, Tolerance::VULKAN)] {
                 let shader =
                     Shader { code: code.words(), description: &description, module: reference, entry: 0 };

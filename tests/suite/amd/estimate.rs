@@ -9,7 +9,7 @@ fn registers_and_shared_memory_limit_the_waves() {
     let module = Module::from_spirv(include_bytes!("../../../examples/reduce.comp.spv")).unwrap();
     let code = Optimizer::new(Target::Gfx1030).compile(module, &CompileOptions::default()).unwrap();
     let waves = |wave, vgprs, invocations, lds_bytes| {
-        let mut description = code.description().clone();
+        let mut description = code.amd().unwrap().description.clone();
         (description.wave, description.vgprs, description.lds_bytes) = (wave, vgprs, lds_bytes);
         description.interface.workgroup_size = [invocations, 1, 1];
         occupancy(&description)

@@ -121,7 +121,7 @@ fn compiles_soundly(
         let Some(code) = compile(&module, target, float, options).map_err(context)? else { continue };
         match code.intel() {
             Some(intel) => runs_rightly(program, &module, &code, &intel.description),
-            None => runs_rightly(program, &module, &code, code.description()),
+            None => runs_rightly(program, &module, &code, &code.amd().unwrap().description),
         }
         .map_err(|fault| context(format!("{fault}, in\n{}", code.assembly())))?;
     }
@@ -207,7 +207,9 @@ fn vec4_code_keeps_the_results_when_it_spills() {
 #[test]
 fn most_programs_compile_and_some_spill() {
     let scalar = |target, form: usize| {
-        (target, Vec::from_iter((0..60).map(|seed| (program(seed), forms(target, true)[form].clone()))))
+        // Few programs run out of scalar registers.
+        let seeds = 0..if target == Target::Gfx1030 { 240 } else { 60 };
+        (target, Vec::from_iter(seeds.map(|seed| (program(seed), forms(target, true)[form].clone()))))
     };
     let vec4 = (Target::Hsw, Vec::from_iter((0..60).map(|seed| as_vec4(&program(seed), true))));
     for (target, cases) in [scalar(Target::Gfx1030, 1), scalar(Target::Hsw, 0), scalar(Target::Bdw, 1), vec4]

@@ -1,6 +1,11 @@
 //! The cases of `tests/data/i965/cases.txt`: what each id does to the emitted code, and when it holds back.
 
 use crate::support::{emitted, read, tools};
+use shaderegg::i965::abi::Argument;
+use shaderegg::i965::emulator::Shader;
+use shaderegg::interp::{Data, Inputs, Slot, Tolerance};
+use shaderegg::ir::Scalar;
+use shaderegg::ir::spv::BuiltIn;
 use shaderegg::{CompileOptions, MachineCode, Module, Target};
 
 const PRELUDE: &str = include_str!("../../data/i965/prelude.glsl");
@@ -66,6 +71,11 @@ fn an_unsupported_feature_is_an_error_that_names_it() {
     for (stage, body, error) in [
         ("frag", "F = float(double(x) * double(y) + 1e-300lf);", "64-bit floats"),
         ("vert", "F = subgroupAdd(x);", "OpGroupNonUniformFAdd in a vertex shader for hsw"),
+        (
+            "frag",
+            "I = gl_SampleMaskIn[0]; F = gl_SamplePosition.x;",
+            "the input SampleMask in a shader that runs for each sample for hsw",
+        ),
         ("frag", "I = gl_SampleID;", "the built-in SampleId for hsw"),
     ] {
         let result = compile(stage, body, Target::Hsw, &CompileOptions::default());
@@ -95,6 +105,65 @@ fn the_sampler_does_not_read_an_image_that_may_have_been_written() {
             "cannot compile a read of an image of format Rgba8 that may just have been written for bdw";
         assert_eq!(error.as_deref(), is_refused.then_some(refusal), "{marks} {written}");
     }
+}
+
+#[test]
+fn code_says_which_target_it_is_for() {
+    let [intel, amd] = [Target::Bdw, Target::Gfx1030]
+        .map(|target| compile("frag", "o = a * b;", target, &CompileOptions::default()).unwrap());
+    assert!(intel.amd().is_none() && amd.intel().is_none());
+    assert_eq!(intel.intel().unwrap().instructions.len(), intel.stats().instructions);
+    #[expect(deprecated)]
+    let (none, instructions, description) = (intel.instructions(), amd.instructions(), amd.description());
+    assert_eq!((none.len(), instructions.len()), (0, amd.stats().instructions));
+    assert_eq!(description.vgprs, amd.stats().vgprs);
+}
+
+#[test]
+fn a_shader_that_runs_for_each_pixel_reads_its_coverage() {
+    let code = compile("frag", "I = gl_SampleMaskIn[0];", Target::Hsw, &CompileOptions::default()).unwrap();
+    assert!(code.intel().unwrap().description.payload.argument(Argument::Coverage).is_some());
+}
+
+#[test]
+fn a_shader_that_runs_for_each_sample_is_at_that_sample() {
+    let module = shaders("frag", &["o = vec4(gl_FragCoord.xy, gl_SamplePosition);"])(0);
+    for (target, simd) in [(Target::Hsw, 8), (Target::Bdw, 16)] {
+        let options = CompileOptions { simd: Some(simd), ..CompileOptions::default() };
+        let code = emitted::compile(&module, target, &options, &[]).unwrap();
+        let description = &code.intel().unwrap().description;
+        let shader = Shader { code: code.words(), description, module: &module, entry: 0 };
+        let mut inputs = Inputs::tame(&module, 0, 0).unwrap();
+        let pixels = (0..4 * inputs.invocations).map(|_| Scalar::F32.nearest(8.0));
+        inputs.stage.insert(Slot::BuiltIn(BuiltIn::FragCoord), Data::from_lanes(Scalar::F32, pixels));
+        let places = (0..2 * inputs.invocations).map(|at| Scalar::F32.nearest(f64::from(at % 7) / 16.0));
+        inputs.stage.insert(Slot::BuiltIn(BuiltIn::SamplePosition), Data::from_lanes(Scalar::F32, places));
+        let inputs = shader.adapt(inputs);
+        let y = inputs.stage[&Slot::BuiltIn(BuiltIn::FragCoord)].nth(1, Scalar::F32);
+        assert_eq!(y, Scalar::F32.nearest(8.0625));
+        assert_eq!(shader.compare(&inputs, Tolerance::VULKAN).unwrap().verdict.difference, None);
+    }
+}
+
+#[test]
+fn push_constants_may_end_inside_a_word() {
+    let source = "#version 450
+        #extension GL_EXT_shader_explicit_arithmetic_types : require
+        layout(push_constant) uniform Pushed { float first; float16_t last; };
+        void main() { gl_Position = vec4(last); }";
+    let module = read(&tools::compile("vert", source, &[]).unwrap()).unwrap();
+    for target in [Target::Hsw, Target::Bdw, Target::Gfx1030] {
+        assert_eq!(emitted::compile(&module, target, &CompileOptions::default(), &[]).err(), None);
+    }
+}
+
+#[test]
+fn the_allocation_check_ignores_units_that_nothing_mentions() {
+    let source = include_str!("../../data/i965/ballot.comp");
+    let module = read(&tools::compile("comp", source, &["--target-env", "vulkan1.2"]).unwrap()).unwrap();
+    let options =
+        CompileOptions { vector_registers: Some(14), check_allocation: true, ..CompileOptions::default() };
+    assert!(emitted::compile(&module, Target::Hsw, &options, &[]).unwrap().stats().spilled_vgprs > 0);
 }
 
 #[test]

@@ -39,7 +39,7 @@ pub fn compile(
         optimizer.and_then(|own| own.compile(module.clone(), options)).map_err(|error| error.to_string())?;
     match code.intel() {
         Some(program) => run(&code, &program.description, module),
-        None => run(&code, code.description(), module),
+        None => run(&code, &code.amd().unwrap().description, module),
     }
     .map_err(|error| format!("{error}\n{}", code.assembly()))?;
     Ok(code)

@@ -198,6 +198,8 @@ impl Emitter<'_> {
             && !matches!(producer.opcode, Opcode::Sel | Opcode::Cmp | Opcode::Mov | Opcode::Pln)
             && !(producer.opcode == Opcode::Mul && ty != F)
             && (producer.dst.ty == ty || is_equality && producer.dst.ty == UD)
+            // An instruction of three sources cannot write to `null`.
+            && !(is_vec4 && producer.opcode.sources() == 3)
             && producer.condition.is_none()
             && !producer.has(Options::SATURATE);
         if !fits {

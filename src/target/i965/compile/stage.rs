@@ -53,6 +53,14 @@ impl Emitter<'_> {
         })
     }
 
+    /// Where the sample lies in its pixel, on one axis.
+    fn sample_position(&mut self, axis: u32) -> Operand {
+        let byte = self.argument_byte(Argument::SamplePosition) + axis as u16;
+        let (bytes, tuple) = (self.given_bytes(byte, 1, UB, Region::new(16, 8, 2)), self.register(1));
+        self.halves().for_each(|half| _ = self.emit_half(half, Opcode::Mov, self.write(tuple, F), &[bytes]));
+        self.alu(Opcode::Mul, F, 1, &[self.read(tuple, F), Operand::constant(F, (1f32 / 16.0).to_bits())])
+    }
+
     pub fn input(&mut self, value: Value, access: &Access) -> Result<()> {
         let ((id, slot, component, varying), ty) = (self.survey.input(access)?, self.type_of(value));
         let Some(varying) = varying else { return self.builtin(value, slot, component) };
@@ -94,7 +102,9 @@ impl Emitter<'_> {
             FragCoord if component < 2 => {
                 let pixel = self.pixel(component as u8);
                 let corner = self.alu(Opcode::Mov, F, 1, &[pixel]);
-                self.alu(Opcode::Add, F, 1, &[corner, float(0.5)])
+                let within =
+                    if self.survey.is_per_sample { self.sample_position(component) } else { float(0.5) };
+                self.alu(Opcode::Add, F, 1, &[corner, within])
             }
             FragCoord if component == 2 => self.argument(Argument::Depth, F),
             FragCoord => self.alu(Opcode::Inv, F, 1, &[self.argument(Argument::W, F)]),
@@ -105,14 +115,12 @@ impl Emitter<'_> {
                 [self.given_word(0, W), Operand::constant(D, 0)],
             ),
             Layer => self.alu(Opcode::And, D, 1, &[self.given_word(2, UW), Operand::constant(D, 0x7ff)]),
-            SampleMask => self.argument(Argument::Coverage, D),
-            SamplePosition => {
-                let byte = self.argument_byte(Argument::SamplePosition) + component as u16;
-                let (bytes, tuple) = (self.given_bytes(byte, 1, UB, Region::new(16, 8, 2)), self.register(1));
-                self.halves()
-                    .for_each(|half| _ = self.emit_half(half, Opcode::Mov, self.write(tuple, F), &[bytes]));
-                self.alu(Opcode::Mul, F, 1, &[self.read(tuple, F), float(1.0 / 16.0)])
+            // The payload has the coverage of the whole pixel.
+            SampleMask if self.survey.is_per_sample => {
+                return self.survey.lacks("the input SampleMask in a shader that runs for each sample");
             }
+            SampleMask => self.argument(Argument::Coverage, D),
+            SamplePosition => self.sample_position(component),
             SampleId if self.generation == Generation::Broadwell => {
                 let (pairs, tuple) =
                     (self.given_bytes(REGISTER_BYTES, 2, UB, Region::new(1, 8, 0)), self.raw(1));

@@ -52,6 +52,8 @@ pub struct Survey<'a> {
     /// The images that may have been written when each read of them runs.
     pub rereads: EntitySet<Value>,
     pub demotes: bool,
+    /// Whether a fragment shader reads something that makes it run once for each sample.
+    pub is_per_sample: bool,
     /// Whether there is arithmetic on 16-bit floats.
     pub computes_halves: bool,
     /// Whether a flag must say which pixels are no helpers.
@@ -106,6 +108,7 @@ impl<'a> Survey<'a> {
             outputs: Vec::new(),
             rereads: EntitySet::new(),
             demotes: false,
+            is_per_sample: false,
             computes_halves: false,
             tracks_pixels: false,
             has_nonuniform_descriptors: module.capabilities.contains(&spv::Capability::ShaderNonUniform),
@@ -116,6 +119,14 @@ impl<'a> Survey<'a> {
         let mut rows = HashMap::new();
         instructions.iter().try_for_each(|&value| survey.instruction(value, &mut rows))?;
         survey.find_rereads()?;
+        let is_of_sample = |own: &Argument| {
+            matches!(own, Argument::SamplePosition | Argument::Barycentrics(_, Sampling::Sample))
+        };
+        let reads = |builtin| items.contains(&Item::Input(Slot::BuiltIn(builtin)));
+        survey.is_per_sample = reads(BuiltIn::SampleId) || survey.arguments.iter().any(is_of_sample);
+        if survey.is_per_sample && reads(BuiltIn::FragCoord) {
+            survey.arguments.push(Argument::SamplePosition);
+        }
         Ok(survey)
     }
 

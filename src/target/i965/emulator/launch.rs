@@ -43,12 +43,21 @@ impl Emulated for Description {
         if *generation == Generation::Haswell {
             inputs.stage.remove(&Slot::BuiltIn(SampleId));
         }
+        let is_at_sample = shader.description.payload.argument(Argument::SamplePosition).is_some();
+        let samples = inputs.stage.get(&Slot::BuiltIn(SamplePosition)).filter(|_| is_at_sample).cloned();
         if let Some(data) = inputs.stage.get_mut(&Slot::BuiltIn(FragCoord)) {
             for offset in (0..data.bytes.len()).step_by(4).filter(|offset| offset % 16 < 8) {
                 let corner =
                     f32::from_bits(data.load(offset / 64 * 64 + offset % 16, Scalar::F32) as u32) as u16;
                 let step = (offset / 16) >> (offset % 16 / 4) & 1;
-                data.store(offset, Scalar::F32, Scalar::F32.nearest(f64::from(corner) + step as f64 + 0.5));
+                let within = samples.as_ref().map_or(0.5, |own| {
+                    f32::from_bits(own.nth(offset / 16 * 2 + offset % 16 / 4, Scalar::F32) as u32).into()
+                });
+                data.store(
+                    offset,
+                    Scalar::F32,
+                    Scalar::F32.nearest(f64::from(corner) + step as f64 + within),
+                );
             }
         }
         let template = Inputs::default();
