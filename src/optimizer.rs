@@ -117,7 +117,8 @@ impl Optimizer {
 
     /// Freezes the specialisation constant with this `SpecId`, in each module that has one.
     ///
-    /// The value is read by the constant's type: `true`, `-3`, `0xff` or `1.5`.
+    /// The value is read by the constant's type: `true`, `-3`, `0xff` or `1.5`. A module that would be left
+    /// unchanged is then an error.
     pub fn specialize(mut self, id: u32, value: impl ToString) -> Self {
         self.specialization.insert(id, value.to_string());
         self
@@ -205,9 +206,16 @@ impl Optimizer {
         input: Input,
         work: impl FnOnce(Module) -> Result<Attempt, Error>,
     ) -> Result<Optimized, Error> {
-        let read_and_work = || match input.module()? {
-            module if module.verbatim.is_some() => Attempt::nothing(module),
-            module => work(module),
+        let read_and_work = || {
+            let module = input.module()?;
+            match &module.verbatim {
+                None => work(module),
+                Some(_) if self.specialization.is_empty() => Attempt::nothing(module),
+                Some(verbatim) => Err(Error::Specialization(format!(
+                    "its specialisation constants cannot be frozen, because {}",
+                    verbatim.reason
+                ))),
+            }
         };
         let crash = |payload: Box<_>| Err(Error::from_panic(&*payload));
         let (attempt, fault) = match catch_unwind(AssertUnwindSafe(read_and_work)).unwrap_or_else(crash) {
@@ -331,17 +339,18 @@ impl Optimized {
         self.stats.get_or_init(|| {
             let Report { optimizer: Optimizer { target, rules, .. }, unchanged, outcome, applied, .. } =
                 &self.report;
+            let measure =
+                |module| crate::with_deep_stack(|| pipeline::whole_costs(module, rules, Target::ALL));
             let costs = |original: Module| {
-                let [before, after] = [original, self.optimized.clone()]
-                    .map(|module| crate::with_deep_stack(|| pipeline::costs(module, rules, Target::ALL)));
+                let (before, after) = (measure(original)?, measure(self.optimized.clone())?);
                 let costs = before.into_iter().zip(after).map(|(before, after)| Costs { before, after });
-                Target::ALL.into_iter().zip(costs).collect()
+                Some(Target::ALL.into_iter().zip(costs).collect())
             };
             let original = unchanged.is_none().then(|| self.input.module().ok()).flatten();
             Stats {
                 target: *target,
                 unchanged: unchanged.clone(),
-                costs: original.map(costs).unwrap_or_default(),
+                costs: original.and_then(costs).unwrap_or_default(),
                 stop_reason: outcome.stop_reason,
                 nodes: outcome.nodes,
                 applied: applied.counts.iter().map(|(id, &times)| (id.clone(), times)).collect(),

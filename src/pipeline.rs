@@ -280,9 +280,9 @@ pub fn run(module: &mut Module, options: &Optimizer, applied: &mut Applied) -> R
 }
 
 /// The estimated cost of a module on each of some targets, after what any driver does first.
-pub fn costs<const N: usize>(mut module: Module, rules: &RuleSet, targets: [Target; N]) -> [f64; N] {
+pub fn costs<const N: usize>(module: &mut Module, rules: &RuleSet, targets: [Target; N]) -> [f64; N] {
     let mut totals = [0; N];
-    each_function(&mut module, &Optimizer::new(Target::default()), &mut Applied::default(), |runner| {
+    each_function(module, &Optimizer::new(Target::default()), &mut Applied::default(), |runner| {
         runner.tidy();
         let (lanes, stage) = (runner.remove_dead_code(), runner.job.stage);
         for (total, target) in totals.iter_mut().zip(targets) {
@@ -298,4 +298,15 @@ pub fn costs<const N: usize>(mut module: Module, rules: &RuleSet, targets: [Targ
         }
     });
     totals.map(|total| total as f64 / INSTRUCTION as f64)
+}
+
+/// [`costs`], unless the limit on inlining left calls. Each round of inlining would then find more code to count.
+pub fn whole_costs<const N: usize>(
+    mut module: Module,
+    rules: &RuleSet,
+    targets: [Target; N],
+) -> Option<[f64; N]> {
+    let (costs, mut again) = (costs(&mut module, rules, targets), Applied::default());
+    inline::run(&mut module, &mut again);
+    again.counts.is_empty().then_some(costs)
 }

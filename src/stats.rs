@@ -13,7 +13,7 @@ pub struct Stats {
     pub target: Target,
     /// Why the module came out as it went in, if it could not be optimised.
     pub unchanged: Option<String>,
-    /// The estimated cost on each target.
+    /// The estimated cost on each target. Empty if the module is unchanged, or past the limit on inlining.
     pub costs: BTreeMap<Target, Costs>,
     /// Why rewriting stopped. Of several graphs, the one that stopped shortest counts.
     pub stop_reason: StopReason,

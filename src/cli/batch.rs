@@ -1,7 +1,7 @@
 //! Works on one file, or on every module under a folder.
 
 use super::{files, progress};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::DecimalBytes;
 use rayon::prelude::*;
 use serde::Serialize;
@@ -75,13 +75,59 @@ impl Workers {
             vec![attempt(0)]
         } else {
             let jobs = self.jobs.map_or(0, |jobs| jobs.get().min(inputs.len()));
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(WORKER_STACK).build()?;
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(WORKER_STACK).build();
+            let pool = pool.map_err(|cause| {
+                anyhow!(
+                    "the workers could not start ({cause}): lower -j, since each reserves {} MiB",
+                    WORKER_STACK >> 20
+                )
+            })?;
             pool.install(|| order.into_iter().par_bridge().map(attempt).collect())
         };
         progress::finish();
         outcomes.sort_by_key(|&(at, _)| at);
         Ok(outcomes.into_iter().map(|(_, outcome)| outcome).collect())
     }
+}
+
+/// What became of some modules.
+pub struct Outcomes<T> {
+    pub results: Vec<T>,
+    pub errors: Vec<String>,
+}
+
+impl<T> Outcomes<T> {
+    /// Reports each error in a folder. That of a lone file ends the run.
+    pub fn sift(outcomes: Vec<Result<T>>, is_folder: bool) -> Result<Self> {
+        let (mut results, mut errors) = (Vec::new(), Vec::new());
+        for outcome in outcomes {
+            match outcome {
+                Ok(result) => results.push(result),
+                Err(error) if is_folder => {
+                    progress::report(&error);
+                    errors.push(format!("{error:#}"));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(Self { results, errors })
+    }
+
+    /// Fails if any module could not be `done`.
+    pub fn verdict(&self, done: &str) -> Result<()> {
+        let (failures, count) = (self.errors.len(), self.errors.len() + self.results.len());
+        ensure!(failures == 0, "{failures} of {count} modules could not be {done}");
+        Ok(())
+    }
+}
+
+/// Refuses a file for statistics that is also an input or an output.
+pub fn check_stats(stats: &Path, inputs: &[PathBuf], outputs: &[PathBuf]) -> Result<()> {
+    let is_shared =
+        files::is_standard_output(stats) && outputs.iter().any(|it| files::is_standard_output(it));
+    ensure!(!is_shared, "-o and --stats cannot share standard output");
+    files::keep_apart("--stats", stats, "an input", inputs)?;
+    files::keep_apart("--stats", stats, "an output", outputs)
 }
 
 /// The .spv files under a folder, of which there must be some, or else the file itself.
@@ -99,42 +145,55 @@ pub fn count_of_modules(count: usize) -> String {
 impl Batch {
     /// Whether the result goes to standard output.
     pub fn is_piped(&self) -> bool {
-        files::is_stream(&self.output)
+        files::is_standard_output(&self.output)
     }
 
     /// Calls `work` with each input and its output, and then `summarise` with what that gave. In a folder,
-    /// outputs get `extension`, and a module that cannot be `done` does not hold up the others.
+    /// outputs get the first of the `extensions`, and a module that cannot be `done` does not hold up the others.
+    /// `work` writes a file beside the output for each further extension, and `summarise` writes `stats`.
     pub fn run<T: Send>(
         &self,
         done: &str,
-        extension: &str,
+        extensions: &[&str],
+        stats: Option<&Path>,
         work: impl Fn(&Path, &Path) -> Result<Option<T>> + Sync,
         summarise: impl FnOnce(&[T]) -> Result<()>,
     ) -> Result<()> {
         let (start, is_folder) = (Instant::now(), files::is_folder(&self.input));
-        let is_one_file = !is_folder && extension == "spv";
-        ensure!(
-            is_one_file || !self.is_piped(),
-            "several files cannot go to standard output: name one with -o"
-        );
+        if self.is_piped() {
+            let is_one_file = !is_folder && extensions.len() == 1;
+            ensure!(is_one_file, "several files cannot go to standard output: name one with -o");
+            ensure!(
+                !std::io::stdout().is_terminal(),
+                "standard output is a terminal: name a file with -o, or pipe it on"
+            );
+        }
         let inputs = self.inputs()?;
+        let output_of = |input: &Path| match input.strip_prefix(&self.input) {
+            Ok(place) if is_folder => self.mirror(place, extensions[0]),
+            _ => self.output.clone(),
+        };
+        if let Some(stats) = stats {
+            let mut outputs = vec![self.output.clone()];
+            for output in inputs.iter().map(|input| output_of(input)) {
+                outputs.extend(extensions[1..].iter().map(|extension| output.with_extension(extension)));
+                outputs.push(output);
+            }
+            check_stats(stats, &inputs, &outputs)?;
+        }
         let outcomes = self.workers.each(&inputs, |input| {
-            let output = if is_folder { self.mirror(input, extension)? } else { self.output.clone() };
-            let before = size(input);
+            let (output, before) = (output_of(input), size(input));
+            if let Some(folder) = output.parent().filter(|_| is_folder) {
+                std::fs::create_dir_all(folder)
+                    .with_context(|| format!("cannot create {}", folder.display()))?;
+            }
             Ok((work(input, &output)?, [before, size(&output)]))
         })?;
-        let (mut records, mut written, mut bytes) = (Vec::new(), 0, [0; 2]);
-        for outcome in outcomes {
-            match outcome {
-                Ok((record, [before, after])) => {
-                    records.extend(record);
-                    (written, bytes) = (written + 1, [bytes[0] + before, bytes[1] + after]);
-                }
-                Err(error) if is_folder => progress::report(&error),
-                Err(error) => return Err(error),
-            }
-        }
+        let mut outcomes = Outcomes::sift(outcomes, is_folder)?;
+        let records: Vec<T> = outcomes.results.iter_mut().filter_map(|(record, _)| record.take()).collect();
         summarise(&records)?;
+        let written = outcomes.results.len();
+        let bytes: [u64; 2] = [0, 1].map(|side| outcomes.results.iter().map(|(_, sizes)| sizes[side]).sum());
         // A build script that handles one file at a time hears nothing, as from a compiler.
         let is_watched = is_folder || std::io::stderr().is_terminal() && !bytes.contains(&0);
         if is_watched && written > 0 && !self.workers.quiet {
@@ -144,9 +203,7 @@ impl Batch {
                 count_of_modules(written)
             ));
         }
-        let failures = inputs.len() - written;
-        ensure!(failures == 0, "{failures} of {} modules could not be {done}", inputs.len());
-        Ok(())
+        outcomes.verdict(done)
     }
 
     fn inputs(&self) -> Result<Vec<PathBuf>> {
@@ -166,15 +223,13 @@ impl Batch {
         Ok(inputs)
     }
 
-    /// The output for an input in the folder, with the folders that it needs.
-    fn mirror(&self, input: &Path, extension: &str) -> Result<PathBuf> {
-        let mut output = self.output.join(input.strip_prefix(&self.input)?);
+    /// The output for the input at this place in the folder.
+    fn mirror(&self, place: &Path, extension: &str) -> PathBuf {
+        let mut output = self.output.join(place);
         if output.extension().is_none_or(|own| !own.eq_ignore_ascii_case(extension)) {
             output.set_extension(extension);
         }
-        let folder = output.parent().unwrap_or(&self.output);
-        std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        Ok(output)
+        output
     }
 }
 

@@ -4,6 +4,7 @@ use super::batch::{self, Batch, Record};
 use super::files;
 use super::options::Options;
 use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use shaderegg::amd::isa::WaveSize;
 use shaderegg::{CompileOptions, Target};
 use std::path::{Path, PathBuf};
@@ -13,7 +14,7 @@ pub struct Arguments {
     #[command(flatten)]
     batch: Batch,
     /// The hardware to compile for: gfx1030, hsw or bdw
-    #[arg(long, value_name = "T")]
+    #[arg(long, value_name = "T", hide_possible_values = true, value_parser = machines())]
     target: Target,
     #[command(flatten)]
     machine: MachineOptions,
@@ -22,6 +23,11 @@ pub struct Arguments {
     /// Write a JSON line for each module: instructions, registers, spills, and the rules applied
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
+}
+
+fn machines() -> impl TypedValueParser<Value = Target> {
+    let machines = Target::ALL.into_iter().filter(|&target| target != Target::Spirv);
+    PossibleValuesParser::new(machines.map(Target::name)).try_map(|name| name.parse::<Target>())
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -79,17 +85,13 @@ impl MachineOptions {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    ensure!(
-        arguments.target != Target::Spirv,
-        "cannot compile for the target {}: use gfx1030, hsw or bdw",
-        arguments.target
-    );
     let (optimizer, options) = (arguments.options.optimizer(arguments.target)?, arguments.machine.get());
     let compile = |input: &Path, output: &Path| {
         let file = input.display().to_string();
         let _span = tracing::info_span!("module", file).entered();
         let [text, description] = ["s", "json"].map(|extension| output.with_extension(extension));
         ensure!(output != text && output != description, "{}: name the output *.bin", output.display());
+        files::keep_apart("-o", output, "the input", &[input])?;
         let code =
             optimizer.compile(files::read_module_or_text(input)?, &options).with_context(|| file.clone())?;
         files::write(&text, code.assembly().as_bytes())?;
@@ -97,7 +99,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         files::write(output, &code.bytes())?;
         Ok(arguments.stats.is_some().then(|| Record { file, stats: code.stats().clone() }))
     };
-    arguments
-        .batch
-        .run("compiled", "bin", compile, |records| batch::write_records(arguments.stats.as_deref(), records))
+    let stats = arguments.stats.as_deref();
+    arguments.batch.run("compiled", &["bin", "s", "json"], stats, compile, |records| {
+        batch::write_records(stats, records)
+    })
 }

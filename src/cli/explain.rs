@@ -14,7 +14,7 @@ pub struct Arguments {
     #[arg(value_name = "IN")]
     input: PathBuf,
     /// The hardware to choose for: spirv (any GPU), gfx1030, hsw or bdw
-    #[arg(long, value_name = "T", default_value_t)]
+    #[arg(long, value_name = "T", hide_possible_values = true, default_value_t)]
     target: Target,
     #[command(flatten)]
     options: Options,
@@ -32,6 +32,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let explanation =
         explain(&optimizer, module.clone()).with_context(|| arguments.input.display().to_string())?;
     if let Some(path) = &arguments.dot {
+        files::keep_apart("--dot", path, "the input", &[&arguments.input])?;
         files::write(path, explanation.dot.as_bytes())?;
     }
     let (result, mut text) = (&explanation.result, String::new());
@@ -59,6 +60,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     writeln!(text, "{:<8} {:>10} {:>10}", "target", "before", "after")?;
     for (target, Costs { before, after }) in &stats.costs {
         writeln!(text, "{target:<8} {before:>10.1} {after:>10.1}")?;
+    }
+    if stats.costs.is_empty() {
+        writeln!(text, "({})", super::opt::NO_COST)?;
     }
     Ok(print(text)?)
 }

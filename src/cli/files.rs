@@ -10,6 +10,38 @@ pub fn is_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
+/// Whether an output is standard output, which may be a file that must not be replaced.
+pub fn is_standard_output(path: &Path) -> bool {
+    is_stream(path) || ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"].map(Path::new).contains(&path)
+}
+
+/// Whether an output names a file that the caller has opened for us.
+fn is_descriptor(path: &Path) -> bool {
+    ["/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|start| path.starts_with(start))
+}
+
+/// The one name of a file that may not exist yet.
+fn resolved(path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    path.ancestors().find_map(|start| Some(start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?)))
+}
+
+/// Refuses an `option` whose `output` would replace one of the `others`, each of which is `what`.
+pub fn keep_apart(option: &str, output: &Path, what: &str, others: &[impl AsRef<Path>]) -> Result<()> {
+    let is_device = output.metadata().is_ok_and(|metadata| !metadata.is_file());
+    if is_standard_output(output) || is_descriptor(output) || is_device {
+        return Ok(());
+    }
+    let Some(own) = resolved(output) else { return Ok(()) };
+    let mut files = others.iter().map(AsRef::as_ref).filter(|other| !is_stream(other)).filter_map(resolved);
+    ensure!(
+        files.all(|file| file != own),
+        "{}: {option} would replace {what}: name another file",
+        output.display()
+    );
+    Ok(())
+}
+
 pub fn is_folder(path: &Path) -> bool {
     !is_stream(path) && path.is_dir()
 }
@@ -59,20 +91,21 @@ pub fn read_module_or_text(path: &Path) -> Result<Module> {
 
 /// Replaces a file in one step, so that a failure leaves it as it was.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    if is_stream(path) {
+    if is_standard_output(path) {
         let mut out = std::io::stdout();
         return out.write_all(bytes).and_then(|()| out.flush()).context("cannot write to standard output");
     }
     let replace = || -> std::io::Result<()> {
         let existing = std::fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-            return std::fs::write(path, bytes); // A device or a pipe cannot be replaced.
+        if is_descriptor(path) || existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+            // A device, a pipe or an open file cannot be replaced.
+            return std::fs::File::options().append(true).open(path)?.write_all(bytes);
         }
         let path = if existing.is_some() { path.canonicalize()? } else { path.to_owned() };
         let folder = path.parent().unwrap_or(Path::new(""));
         let create = |name: &Path| std::fs::File::create_new(name);
         let mut file = tempfile::Builder::new().make_in(folder, create)?;
-        file.write_all(bytes)?;
+        file.as_file_mut().write_all(bytes)?; // Its own errors would name the temporary file.
         if let Some(metadata) = existing {
             file.as_file().set_permissions(metadata.permissions())?;
         }
@@ -81,11 +114,18 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
     replace().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// The files with this extension anywhere under a folder, in order of name.
+/// The regular files with this extension anywhere under a folder, in order of name.
+///
+/// An entry that cannot be followed is among them if it has the extension, so that reading it reports why.
 pub fn under(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
-    let entries = walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter();
-    let entries: Vec<_> = entries.collect::<Result<_, _>>().with_context(|| folder.display().to_string())?;
-    let files =
-        entries.into_iter().filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path);
-    Ok(files.filter(|path| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))).collect())
+    let mut files = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name() {
+        match entry {
+            Ok(entry) => files.extend(entry.file_type().is_file().then(|| entry.into_path())),
+            Err(error) if error.depth() == 0 => return Err(error).context(name(folder)),
+            Err(error) => files.extend(error.path().map(Path::to_owned)),
+        }
+    }
+    files.retain(|path| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension)));
+    Ok(files)
 }

@@ -93,10 +93,7 @@ Examples:
 }
 
 pub fn main() -> ExitCode {
-    let words = spirv_opt::translate(std::env::args_os().collect()).unwrap_or_else(|advice| {
-        clap::Error::raw(clap::error::ErrorKind::UnknownArgument, advice + "\n").exit();
-    });
-    let arguments = Arguments::parse_from(words);
+    let arguments = spirv_opt::parse(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
     if arguments.trace {
         let spans =
             tracing_subscriber::fmt().with_span_events(tracing_subscriber::fmt::format::FmtSpan::CLOSE);
@@ -115,8 +112,11 @@ pub fn main() -> ExitCode {
 }
 
 fn complete(shell: clap_complete::Shell) -> anyhow::Result<()> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "shaderegg", &mut script);
+    // The word `opt` may be left out, so its options are offered at the top too.
+    let (command, mut script) = (Arguments::command(), Vec::new());
+    let options = command.find_subcommand("opt").into_iter().flat_map(clap::Command::get_arguments);
+    let options: Vec<_> = options.filter(|option| !option.is_positional()).cloned().collect();
+    clap_complete::generate(shell, &mut command.args(options), "shaderegg", &mut script);
     Ok(print(String::from_utf8(script)?)?)
 }
 

@@ -3,23 +3,33 @@
 use super::batch::{self, Batch, Record};
 use super::options::Options;
 use super::{files, print, progress, spirv_opt};
-use anyhow::{Context, Result, ensure};
-use shaderegg::{Optimizer, Stats, Target};
+use anyhow::{Context, Result};
+use shaderegg::{Optimized, Optimizer, Stats, Target};
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
+
+/// Why a module that was optimised has no costs.
+pub const NO_COST: &str = "no cost is estimated, because calls remain past the limit on inlining";
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     batch: Batch,
-    /// The hardware to choose for: spirv (any GPU), gfx1030, hsw or bdw
-    #[arg(long, value_name = "T", default_value_t)]
-    target: Target,
     #[command(flatten)]
-    options: Options,
+    settings: Settings,
+}
+
+/// The options that `report` takes too.
+#[derive(clap::Args)]
+pub struct Settings {
+    /// The hardware to choose for: spirv (any GPU), gfx1030, hsw or bdw
+    #[arg(long, value_name = "T", hide_possible_values = true, default_value_t)]
+    pub target: Target,
+    #[command(flatten)]
+    pub options: Options,
     /// Write a JSON line for each module: costs, why rewriting stopped, and the rules applied
     #[arg(long, value_name = "FILE")]
-    stats: Option<PathBuf>,
+    pub stats: Option<PathBuf>,
     /// Print the estimated cost before and after on each target
     #[arg(long)]
     costs: bool,
@@ -30,48 +40,82 @@ pub struct Arguments {
     flags: spirv_opt::Flags,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let has_piped_stats = arguments.stats.as_deref().is_some_and(files::is_stream);
-    ensure!(!(has_piped_stats && arguments.batch.is_piped()), "-o and --stats cannot share standard output");
-    let optimizer = arguments.options.optimizer(arguments.target)?;
-    let optimizer = arguments.flags.apply(optimizer, arguments.remove_unused_bindings);
-    let optimize = |input: &Path, output: &Path| optimize_file(arguments, &optimizer, input, output);
-    arguments.batch.run("optimised", "spv", optimize, |records| summarise(arguments, records))
+pub fn run(Arguments { batch, settings }: &Arguments) -> Result<()> {
+    let optimizer = settings.optimizer()?;
+    let optimize = |input: &Path, output: &Path| optimize_file(settings, &optimizer, input, output);
+    let summarise = |records: &[Record<Stats>]| settings.summarise(records, batch.is_piped());
+    batch.run("optimised", &["spv"], settings.stats.as_deref(), optimize, summarise)
 }
 
 /// Gives the statistics if they are wanted.
 fn optimize_file(
-    arguments: &Arguments,
+    settings: &Settings,
     optimizer: &Optimizer,
     input: &Path,
     output: &Path,
 ) -> Result<Option<Record<Stats>>> {
     let file = files::name(input);
     let _span = tracing::info_span!("module", file).entered();
-    let result = optimizer.run_spirv(&files::read(input)?).with_context(|| file.clone())?;
-    arguments.flags.check_version(result.module().minor_version).with_context(|| file.clone())?;
+    let result = settings.optimize(optimizer, &files::read(input)?).with_context(|| file.clone())?;
     if let Some(reason) = result.unchanged() {
-        progress::say(format_args!("warning: {file}: left unchanged, because {reason}"));
+        let kept = match (settings.flags.strip_debug, settings.removes_unused_bindings()) {
+            (true, true) => ". Debug information and unused bindings were not removed",
+            (true, false) => ". Debug information was not removed",
+            (false, true) => ". Unused bindings were not removed",
+            (false, false) => "",
+        };
+        progress::say(format_args!("warning: {file}: left unchanged, because {reason}{kept}"));
     }
     files::write(output, &result.to_spirv())?;
-    Ok((arguments.costs || arguments.stats.is_some()).then(|| Record { file, stats: result.stats().clone() }))
+    Ok((settings.costs || settings.stats.is_some()).then(|| Record { file, stats: result.stats().clone() }))
 }
 
-fn summarise(arguments: &Arguments, records: &[Record<Stats>]) -> Result<()> {
-    batch::write_records(arguments.stats.as_deref(), records)?;
-    if arguments.costs {
+impl Settings {
+    fn removes_unused_bindings(&self) -> bool {
+        self.remove_unused_bindings && !self.flags.preserve_bindings
+    }
+
+    pub fn optimizer(&self) -> Result<Optimizer> {
+        let optimizer = self.options.optimizer(self.target)?.smallest(self.flags.smallest);
+        Ok(optimizer
+            .strip_debug(self.flags.strip_debug)
+            .remove_unused_bindings(self.removes_unused_bindings()))
+    }
+
+    /// Optimises a module, if its version suits the environment.
+    pub fn optimize(&self, optimizer: &Optimizer, binary: &[u8]) -> Result<Optimized> {
+        let result = optimizer.run_spirv(binary)?;
+        self.flags.check_version(result.module().minor_version)?;
+        Ok(result)
+    }
+
+    /// Writes the statistics and prints the costs, if they are wanted. `is_piped` says that standard output is taken.
+    pub fn summarise(&self, records: &[Record<Stats>], is_piped: bool) -> Result<()> {
+        batch::write_records(self.stats.as_deref(), records)?;
+        if !self.costs {
+            return Ok(());
+        }
+        for Record { file, stats } in records {
+            if stats.costs.is_empty() && stats.unchanged.is_none() {
+                progress::say(format_args!("warning: {file}: {NO_COST}"));
+            }
+        }
         let mut table = format!("{:<8} {:>10} {:>10} {:>6}\n", "target", "before", "after", "ratio");
         for target in Target::ALL {
             let costs = records.iter().filter_map(|record| record.stats.costs.get(&target));
-            let (before, after) =
-                costs.fold((0.0, 0.0), |(before, after), costs| (before + costs.before, after + costs.after));
-            writeln!(
-                table,
-                "{target:<8} {before:>10.1} {after:>10.1} {:>6.2}",
-                if before > 0.0 { after / before } else { 1.0 }
-            )?;
+            match costs.map(|costs| (costs.before, costs.after)).reduce(|a, b| (a.0 + b.0, a.1 + b.1)) {
+                Some((before, after)) => {
+                    let ratio = if before > 0.0 { after / before } else { 1.0 };
+                    writeln!(table, "{target:<8} {before:>10.1} {after:>10.1} {ratio:>6.2}")?;
+                }
+                None => writeln!(table, "{target:<8} {0:>10} {0:>10} {0:>6}", "-")?,
+            }
         }
-        if arguments.batch.is_piped() { progress::say(table.trim_end()) } else { print(table)? }
+        if is_piped {
+            progress::say(table.trim_end())
+        } else {
+            print(table)?
+        }
+        Ok(())
     }
-    Ok(())
 }

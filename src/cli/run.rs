@@ -32,7 +32,7 @@ pub struct Arguments {
     #[arg(long, conflicts_with_all = ["target", "check"])]
     print_inputs: bool,
     /// Run the module as optimised for this hardware: spirv (any GPU), gfx1030, hsw or bdw
-    #[arg(long, value_name = "T")]
+    #[arg(long, value_name = "T", hide_possible_values = true)]
     target: Option<Target>,
     /// Fail unless the optimised module agrees with the original
     #[arg(long)]

@@ -1,7 +1,9 @@
 //! Takes spirv-opt's command lines.
 
+use super::{Arguments, Command};
 use anyhow::{Result, ensure};
-use shaderegg::Optimizer;
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
 use std::ffi::OsString;
 
 /// Each environment, and the last version of SPIR-V 1.x that it takes.
@@ -80,6 +82,10 @@ const ADVICE: [(&str, &str); 12] = [
     ),
 ];
 
+/// What to do about a flag that [`ADVICE`] lacks.
+const GENERAL_ADVICE: &str = "use -O or -Os, which run every pass that pays, and spirv-opt itself for anything else; \
+                              `shaderegg opt --help` lists the options";
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "As in spirv-opt")]
 pub struct Flags {
@@ -88,17 +94,17 @@ pub struct Flags {
     fastest: bool,
     /// Aim for the fewest bytes; also spelled -Os
     #[arg(long, overrides_with_all = ["fastest", "smallest"])]
-    smallest: bool,
+    pub smallest: bool,
     /// Refuse a module whose version is too new for this environment, such as vulkan1.3 or spv1.5
     #[arg(long, value_name = "ENV", hide_possible_values = true, overrides_with = "target_env",
           value_parser = ENVIRONMENTS.map(|(name, _)| name))]
     target_env: Option<String>,
     /// Remove names, source text, lines and debug information
     #[arg(long, overrides_with = "strip_debug")]
-    strip_debug: bool,
+    pub strip_debug: bool,
     /// Keep unused bindings, which is the default; it cancels --remove-unused-bindings
     #[arg(long, overrides_with = "preserve_bindings")]
-    preserve_bindings: bool,
+    pub preserve_bindings: bool,
     /// Do not check the version against --target-env
     #[arg(long, overrides_with = "skip_validation")]
     skip_validation: bool,
@@ -113,11 +119,6 @@ pub struct Flags {
 }
 
 impl Flags {
-    pub fn apply(&self, optimizer: Optimizer, removes_unused_bindings: bool) -> Optimizer {
-        let optimizer = optimizer.smallest(self.smallest).strip_debug(self.strip_debug);
-        optimizer.remove_unused_bindings(removes_unused_bindings && !self.preserve_bindings)
-    }
-
     pub fn check_version(&self, minor: u8) -> Result<()> {
         let chosen = ENVIRONMENTS.iter().find(|(name, _)| Some(*name) == self.target_env.as_deref());
         if let Some((name, last)) = chosen.filter(|_| !self.skip_validation) {
@@ -127,33 +128,46 @@ impl Flags {
     }
 }
 
-/// The command line in our own terms, or what to use instead of a flag.
-pub fn translate(mut words: Vec<OsString>) -> Result<Vec<OsString>, String> {
+/// Reads a command line that may be spirv-opt's. The error for a flag of its own says what to use instead.
+pub(super) fn parse(mut words: Vec<OsString>) -> Result<Arguments, clap::Error> {
     let Some(at) = words.iter().skip(1).position(|word| word != "--trace").map(|at| at + 1) else {
-        return Ok(words);
+        return Arguments::try_parse_from(words);
     };
-    let first = words[at].to_string_lossy();
-    // No subcommand looks like an option or a file.
-    let is_bare = first.starts_with('-') || first.contains(['.', '/', '\\']);
-    let is_question = matches!(&*first, "-h" | "--help" | "-V" | "--version");
+    let first = words[at].to_string_lossy().into_owned();
     let has_level = words.iter().any(|word| word == "-O" || word == "-Os");
-    if first != "opt" {
-        if is_question
-            || !(is_bare || has_level && !<super::Command as clap::Subcommand>::has_subcommand(&first))
-        {
-            return Ok(words);
-        }
+    // No subcommand looks like an option or a file.
+    let is_bare = !matches!(&*first, "-h" | "--help" | "-V" | "--version")
+        && (first.starts_with('-')
+            || first.contains(['.', '/', '\\'])
+            || has_level && !Command::has_subcommand(&first));
+    if is_bare {
         words.insert(at, "opt".into());
+    } else if first != "opt" && first != "report" {
+        return Arguments::try_parse_from(words);
     }
+    let refusal = |message: String| clap::Error::raw(ErrorKind::UnknownArgument, message + "\n");
     for word in words[at..].iter_mut().take_while(|word| *word != "--") {
         let Some(flag) = word.to_str().and_then(|word| word.split('=').next()) else { continue };
         if let Some((advice, _)) =
             ADVICE.iter().find(|(_, flags)| flags.split(' ').any(|known| known == flag))
         {
-            return Err(format!("shaderegg does not take spirv-opt's {flag}: {advice}"));
+            return Err(refusal(format!("shaderegg does not take spirv-opt's {flag}: {advice}")));
         } else if word == "-Os" {
             *word = "--smallest".into();
         }
     }
-    Ok(words)
+    // clap's own tip would offer a flag of ours that only looks alike.
+    Arguments::try_parse_from(&words).map_err(|error| {
+        let mut flags = words[at..].iter().filter_map(|word| word.to_str()).take_while(|&word| word != "--");
+        let is_unknown = |flag: &&str| {
+            Arguments::try_parse_from(["shaderegg", "opt", *flag])
+                .is_err_and(|it| it.kind() == ErrorKind::UnknownArgument)
+        };
+        match flags.find(is_unknown) {
+            Some(flag) if is_bare && error.kind() == ErrorKind::UnknownArgument => {
+                refusal(format!("shaderegg does not take {flag}: {GENERAL_ADVICE}"))
+            }
+            _ => error,
+        }
+    })
 }

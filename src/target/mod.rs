@@ -18,6 +18,7 @@ use std::str::FromStr;
 
 /// The hardware that the optimiser chooses for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Target {
     /// A blend that suits any GPU.

@@ -109,9 +109,9 @@ impl Comparison {
                 self.added.as_ref().is_none_or(|added| after.uses.keys().any(|name| added.contains(name)));
             let before = (may_differ || is_timed).then(|| run(&self.baseline)).transpose()?;
             let times = before.as_ref().map(|before| [before.time, after.time]);
-            let cost = |module: Module, instructions: Option<usize>| match instructions {
+            let cost = |mut module: Module, instructions: Option<usize>| match instructions {
                 Some(count) => count as f64,
-                None => pipeline::costs(module, rules, [target])[0],
+                None => pipeline::costs(&mut module, rules, [target])[0],
             };
             let with = cost(after.module, after.instructions);
             let without =

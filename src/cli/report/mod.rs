@@ -1,12 +1,11 @@
 //! `shaderegg report`.
 
 mod page;
-mod pressure;
 
-use super::batch::{self, Workers};
-use super::options::Options;
+use super::batch::{self, Outcomes, Record, Workers};
+use super::opt::Settings;
 use super::{files, progress};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use shaderegg::{CompileOptions, Module, Optimizer, Stats, Target};
 use std::path::{Path, PathBuf};
 
@@ -25,13 +24,10 @@ pub struct Arguments {
     /// The HTML file to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// The hardware to choose for and show assembly for: spirv (any GPU), gfx1030, hsw or bdw
-    #[arg(long, value_name = "T", default_value_t)]
-    target: Target,
     #[command(flatten)]
     workers: Workers,
     #[command(flatten)]
-    options: Options,
+    settings: Settings,
 }
 
 /// The start of a text.
@@ -44,7 +40,7 @@ struct Listing {
 struct Side {
     bytes: usize,
     code: Listing,
-    /// The scalar values that are live at each instruction.
+    /// The scalar values that are live at each instruction, apart from uniform ones.
     pressure: Vec<u32>,
 }
 
@@ -57,12 +53,15 @@ struct Native {
 
 struct Shader {
     name: String,
+    /// What messages and statistics call it.
+    file: String,
     stats: Stats,
     sides: [Side; 2],
     native: Vec<Native>,
 }
 
-struct Examiner {
+struct Examiner<'s> {
+    settings: &'s Settings,
     baseline: Optimizer,
     optimizer: Optimizer,
     compilers: Vec<(Target, Optimizer)>,
@@ -70,63 +69,62 @@ struct Examiner {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let Arguments { input, output, target, workers, options } = arguments;
+    let Arguments { input, output, workers, settings } = arguments;
+    let Settings { target, options, .. } = settings;
     let (inputs, is_folder) = (batch::modules(input)?, files::is_folder(input));
-    let optimizer = options.optimizer(*target)?;
+    files::keep_apart("-o", output, "an input", &inputs)?;
+    if let Some(stats) = &settings.stats {
+        batch::check_stats(stats, &inputs, std::slice::from_ref(output))?;
+    }
     let mut others = Optimizer::PHASES.iter().copied().filter(|phase| !BASELINE.contains(phase));
     let is_shown = |machine: &Target| *machine != Target::Spirv && [*machine, Target::Spirv].contains(target);
     let compilers = Target::ALL.into_iter().filter(is_shown).map(|it| Ok((it, options.optimizer(it)?)));
     let compilers: Vec<_> = compilers.collect::<Result<_>>()?;
     let examiner = Examiner {
-        baseline: others.try_fold(optimizer.clone(), Optimizer::disable)?,
-        optimizer,
+        baseline: others.try_fold(options.optimizer(*target)?, Optimizer::disable)?,
+        optimizer: settings.optimizer()?,
+        settings,
         most_lines: (PAGE_LINES / inputs.len() / (2 + compilers.len())).max(LEAST_LINES),
         compilers,
     };
     let outcomes = workers.each(&inputs, |path| {
         let name = files::name(if is_folder { path.strip_prefix(input)? } else { path });
-        examiner.examine(name, &files::read(path)?).with_context(|| files::name(path))
+        examiner.examine(name, files::name(path), &files::read(path)?).with_context(|| files::name(path))
     })?;
-    let (mut shaders, mut errors) = (Vec::new(), Vec::new());
-    for outcome in outcomes {
-        match outcome {
-            Ok(shader) => shaders.push(shader),
-            Err(error) if is_folder => {
-                progress::report(&error);
-                errors.push(format!("{error:#}"));
-            }
-            Err(error) => return Err(error),
-        }
+    let (outcomes, is_piped) = (Outcomes::sift(outcomes, is_folder)?, files::is_standard_output(output));
+    let shaders = &outcomes.results;
+    files::write(output, page::page(&files::name(input), *target, shaders, &outcomes.errors).as_bytes())?;
+    let record = |shader: &Shader| Record { file: shader.file.clone(), stats: shader.stats.clone() };
+    settings.summarise(&shaders.iter().map(record).collect::<Vec<_>>(), is_piped)?;
+    if !workers.quiet && !is_piped {
+        summarise(shaders, *target, output);
     }
-    files::write(output, page::page(&files::name(input), *target, &shaders, &errors).as_bytes())?;
-    if !workers.quiet && !files::is_stream(output) {
-        summarise(&shaders, *target, output);
-    }
-    ensure!(errors.is_empty(), "{} of {} modules could not be optimised", errors.len(), inputs.len());
-    Ok(())
+    outcomes.verdict("optimised")
 }
 
 fn summarise(shaders: &[Shader], target: Target, output: &Path) {
     let (count, [before, after]) = (batch::count_of_modules(shaders.len()), page::total(shaders, target));
     let change = page::change(page::typical(shaders, target));
-    progress::say(format_args!(
-        "{}: {count}, estimated cost {before:.0} to {after:.0} (geometric mean {change})",
-        output.display()
-    ));
+    let cost = match page::has_costs(shaders) {
+        true => format!("estimated cost {before:.0} to {after:.0} (geometric mean {change})"),
+        false => "no estimated cost".to_owned(),
+    };
+    progress::say(format_args!("{}: {count}, {cost}", output.display()));
 }
 
-impl Examiner {
-    fn examine(&self, name: String, binary: &[u8]) -> Result<Shader> {
-        let (before, after) = (self.baseline.run_spirv(binary)?, self.optimizer.run_spirv(binary)?);
+impl Examiner<'_> {
+    fn examine(&self, name: String, file: String, binary: &[u8]) -> Result<Shader> {
+        let (before, after) =
+            (self.baseline.run_spirv(binary)?, self.settings.optimize(&self.optimizer, binary)?);
         let is_known = after.unchanged().is_none();
         let side = |bytes: usize, module: &Module| Side {
             bytes,
             code: self.listing(if is_known { functions(module) } else { String::new() }),
-            pressure: pressure::of(module),
+            pressure: shaderegg::workbench::pressure(module),
         };
         let sides = [side(binary.len(), before.module()), side(after.to_spirv().len(), after.module())];
         let native = if is_known { self.compile(&Module::from_spirv(binary)?) } else { Vec::new() };
-        Ok(Shader { name, stats: after.stats().clone(), sides, native })
+        Ok(Shader { name, file, stats: after.stats().clone(), sides, native })
     }
 
     fn compile(&self, module: &Module) -> Vec<Native> {

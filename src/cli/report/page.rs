@@ -2,6 +2,7 @@
 
 use super::{Listing, Native, Shader, Side};
 use crate::cli::batch::count_of_modules;
+use crate::cli::opt::NO_COST;
 use indicatif::DecimalBytes;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use shaderegg::Target;
@@ -11,8 +12,8 @@ const SIDES: [&str; 2] = ["before", "after"];
 const PRESSURE_COLUMNS: usize = 160;
 
 impl Shader {
-    fn cost(&self, target: Target) -> [f64; 2] {
-        self.stats.costs.get(&target).map_or([0.0; 2], |costs| [costs.before, costs.after])
+    fn cost(&self, target: Target) -> Option<[f64; 2]> {
+        self.stats.costs.get(&target).map(|costs| [costs.before, costs.after])
     }
 
     fn peaks(&self) -> [u32; 2] {
@@ -20,13 +21,19 @@ impl Shader {
     }
 }
 
+pub fn has_costs(shaders: &[Shader]) -> bool {
+    shaders.iter().any(|shader| !shader.stats.costs.is_empty())
+}
+
 pub fn total(shaders: &[Shader], target: Target) -> [f64; 2] {
-    [0, 1].map(|side| shaders.iter().fold(0.0, |sum, shader| sum + shader.cost(target)[side]))
+    [0, 1].map(|side| {
+        shaders.iter().filter_map(|shader| shader.cost(target)).fold(0.0, |sum, costs| sum + costs[side])
+    })
 }
 
 /// The geometric mean of the ratios, as a pair of costs. The largest shaders swamp a total, but not this.
 pub fn typical(shaders: &[Shader], target: Target) -> [f64; 2] {
-    let costs = shaders.iter().map(|shader| shader.cost(target)).filter(|costs| !costs.contains(&0.0));
+    let costs = shaders.iter().filter_map(|shader| shader.cost(target)).filter(|costs| !costs.contains(&0.0));
     let logarithms: Vec<f64> = costs.map(|[before, after]| (after / before).ln()).collect();
     [1.0, (logarithms.iter().sum::<f64>() / logarithms.len().max(1) as f64).exp()]
 }
@@ -74,7 +81,7 @@ pub fn page(subject: &str, target: Target, shaders: &[Shader], errors: &[String]
                     "four times. “Before” has had calls inlined and variables promoted, as every driver does. "
                     "A driver would find some of the other savings too."
                 }
-                (chart(shaders))
+                @if has_costs(shaders) { (chart(shaders)) } @else { p { "No module has an estimated cost." } }
                 h2 { "Shaders" }
                 (table(shaders))
                 h2 { "Code" }
@@ -112,6 +119,7 @@ fn chart(shaders: &[Shader]) -> Markup {
 
 fn table(shaders: &[Shader]) -> Markup {
     let number = |value: f64| html! { td data-value=(value) { (format!("{value:.0}")) } };
+    let dashes = |count: usize| html! { @for _ in 0..count { td.same data-value="0" { "–" } } };
     html! {
         input #filter type="search" placeholder="Filter by name" aria-label="Filter by name";
         div.scroll { table {
@@ -132,10 +140,13 @@ fn table(shaders: &[Shader]) -> Markup {
                 tr {
                     th { a href={ "#shader-" (at) } { (shader.name) } @if shader.stats.unchanged.is_some() { " (unchanged)" } }
                     @for costs in Target::ALL.map(|target| shader.cost(target)) {
-                        (number(costs[0])) (number(costs[1]))
-                        td class=(verdict(costs)) data-value=(percent(costs)) { (change(costs)) }
+                        @if let Some(costs) = costs {
+                            (number(costs[0])) (number(costs[1]))
+                            td class=(verdict(costs)) data-value=(percent(costs)) { (change(costs)) }
+                        } @else { (dashes(3)) }
                     }
-                    @for peak in shader.peaks() { (number(peak.into())) }
+                    @if shader.stats.unchanged.is_some() { (dashes(2)) }
+                    @else { @for peak in shader.peaks() { (number(peak.into())) } }
                     @for side in &shader.sides { (number(side.bytes as f64)) }
                 }
             } }
@@ -149,16 +160,17 @@ fn details(at: usize, shader: &Shader, is_open: bool) -> Markup {
     applied.sort_by_key(|&(_, &times)| std::cmp::Reverse(times));
     html! {
         details.shader id={ "shader-" (at) } open[is_open] {
-            summary { (shader.name) " " span class=(verdict(costs)) { (change(costs)) } }
+            summary { (shader.name) " " span class=(costs.map_or("same", verdict)) { (costs.map_or("–".to_owned(), change)) } }
             @if let Some(reason) = &shader.stats.unchanged {
                 p { "Left unchanged, because " (reason) "." }
             } @else {
+                @if costs.is_none() { p { "For this module " (NO_COST) "." } }
                 h3 { "Rules and passes used" }
                 ul.figures { @for (name, times) in applied { li { code { (name) } " ×" (times) } } }
                 div.sides { @for (at, side) in shader.sides.iter().enumerate() {
                     section {
                         h3 { (["Before", "After"][at]) }
-                        p.note { "Register pressure along the code: at most " (peaks[at]) " live scalar values" }
+                        p.note { "Register pressure along the code: at most " (peaks[at]) " live scalar values, apart from uniform ones" }
                         (pressure(side, SIDES[at], peaks[0].max(peaks[1])))
                         (listing(&side.code))
                     }

@@ -66,10 +66,13 @@ fn a_full_disk_or_a_killed_run_leaves_no_part_of_an_output() {
         let before = count();
         let errors = folder.shell(&format!("trap '' XFSZ; {line}"), 1).errors;
         assert_contains(&errors, &format!("cannot write {output}"));
+        assert!(!errors.contains(".tmp"), "{errors}");
         assert_eq!(count(), before);
         folder.shell(&format!("{line}; kill -l $? | grep XFSZ"), 0);
         assert!(folder.read("old.spv") == b"earlier" && !folder.path("new.spv").exists());
     }
+    let errors = folder.opt("in.spv -o absent/out.spv", 1).errors;
+    assert!(errors.contains("cannot write absent/out.spv") && !errors.contains(".tmp"), "{errors}");
     assert_contains(&folder.shell("shaderegg -O in.spv -o - >/dev/full", 1).errors, "standard output");
 }
 
@@ -105,4 +108,80 @@ fn each_example_costs_less_on_each_target() {
             assert!(after < before && (ratio - after / before).abs() < 0.02, "{name}:\n{table}");
         }
     }
+}
+
+#[test]
+fn broken_links_and_pipes_do_not_stop_a_folder() {
+    let folder = Folder::with_examples();
+    folder.shell("cd in && ln -s absent notes.txt && ln -s . again && ln -s own own && mkfifo p.spv", 0);
+    assert_contains(&folder.shell("timeout 60 shaderegg -O in -o out", 0).errors, "optimised 3 modules");
+    folder.shell("cd in && ln -s absent gone.spv && ln -s own.spv own.spv && ln -s ../in.spv linked.spv", 0);
+    let errors = folder.shell("timeout 60 shaderegg -O in -o more", 1).errors;
+    for wanted in ["error: in/gone.spv: ", "error: in/own.spv: ", "2 of 6"] {
+        assert_contains(&errors, wanted);
+    }
+    assert!(folder.read("more/linked.spv") == expected(EXAMPLES[0]));
+}
+
+#[test]
+fn no_output_replaces_an_input_of_another_kind_or_another_output() {
+    let folder = Folder::with_examples();
+    folder.shell("ln -s in.spv link", 0);
+    for line in [
+        "report in.spv -o in.spv",
+        "report in.spv -o link",
+        "report in -o in/../in/reduce.comp.spv",
+        "report in.spv -o x --stats x",
+        "-O in.spv -o x --stats ./x",
+        "-O in.spv -o x --stats in.spv",
+        "-O in -o x --stats x/reduce.comp.spv",
+        "compile in.spv -o x.bin --stats x.json --target gfx1030",
+        "compile in.spv -o in.spv --target gfx1030",
+        "explain in.spv --dot in.spv",
+    ] {
+        assert_contains(&folder.shell(&format!("shaderegg {line}"), 1).errors, "would replace");
+    }
+    assert!(
+        folder.read("in.spv") == example(EXAMPLES[0])
+            && folder.read("in/reduce.comp.spv") == example(EXAMPLES[1])
+    );
+    assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 3);
+    folder.opt("in.spv -o /dev/null --stats /dev/null", 0);
+}
+
+#[test]
+fn a_log_that_is_already_open_is_added_to() {
+    let folder = Folder::with_examples();
+    for end in ["/dev/stdout >>log", "/dev/stderr 2>>log", "/dev/fd/3 3>>log"] {
+        folder.write("log", "earlier\n");
+        folder.shell(&format!("shaderegg -O in.spv -o out.spv --stats {end}"), 0);
+        assert!(folder.read("log").starts_with(b"earlier\n{\"file\":"), "{end}");
+    }
+    assert_contains(&folder.opt("in.spv -o - --stats /dev/stdout", 1).errors, "share standard output");
+}
+
+#[test]
+fn an_unchanged_module_does_not_hide_that_options_had_no_effect() {
+    let folder = Folder::new();
+    let library = "OpCapability Shader\nOpCapability Linkage\nOpMemoryModel Logical GLSL450";
+    folder.write("in.spv", tools::assemble("1.3", library).unwrap());
+    assert_contains(
+        &folder.refusal("--spec-const 0=1", 1),
+        "in.spv: its specialisation constants cannot be frozen",
+    );
+    assert_contains(
+        &folder.opt("in.spv -o out.spv --strip-debug", 0).errors,
+        "Debug information was not removed",
+    );
+    assert!(!folder.opt("in.spv -o out.spv", 0).errors.contains("not removed"));
+}
+
+#[test]
+fn the_readmes_commands_need_only_the_examples() {
+    let folder = Folder::new();
+    EXAMPLES.iter().for_each(|name| folder.write(&format!("examples/{name}"), example(name)));
+    let readme = include_str!("../../../README.md").replace("cargo run --release --", "shaderegg");
+    let lines: Vec<&str> = readme.lines().filter(|line| line.starts_with("    shaderegg ")).collect();
+    assert!(lines.len() >= 3);
+    lines.iter().for_each(|line| _ = folder.shell(line, 0));
 }

@@ -111,6 +111,17 @@ fn calls_that_double_sixty_times_stay_calls() {
     let (folder, errors) = run("", &text, 0);
     assert!(errors.is_empty() && folder.read("out.spv").len() < 10 * folder.read("in.spv").len() + 100_000);
     tools::spirv_val(&[folder.read("out.spv")]).unwrap();
+    let printed = folder.opt("in.spv -o out.spv --costs", 0);
+    assert_contains(&printed.errors, "in.spv: no cost is estimated");
+    assert_eq!(printed.out.matches(" -").count(), 12, "{}", printed.out);
+}
+
+#[test]
+fn workers_that_cannot_start() {
+    let folder = Folder::with_examples();
+    (0..32).for_each(|n| folder.write(&format!("in/{n}.spv"), folder.read("in.spv")));
+    let errors = capped(&folder, "-j32 in", 1).errors;
+    assert!(errors.contains("the workers could not start") && errors.contains("lower -j"), "{errors}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `shaderegg report`.
 
 use super::{EXAMPLES, Folder, assert_contains, example};
+use shaderegg::workbench::pressure;
 use shaderegg::{Module, Optimizer, Target};
 
 fn page(folder: &Folder, arguments: &str, status: i32) -> String {
@@ -52,7 +53,47 @@ fn a_module_that_is_left_unchanged_says_why() {
     let (folder, mut newer) = (Folder::new(), example(EXAMPLES[0]));
     newer[5] = 9;
     folder.write("in.spv", newer);
-    assert_contains(&page(&folder, "in.spv", 0), "Left unchanged, because it is SPIR-V 1.9");
+    let page = page(&folder, "in.spv", 0);
+    assert_contains(&page, "Left unchanged, because it is SPIR-V 1.9");
+    assert_eq!(page.matches(">–</td>").count(), 3 * Target::ALL.len() + 2);
+    assert!(!page.contains(">0</td>") && !page.contains(">0%<"));
     assert_contains(&folder.shell("shaderegg report absent.spv -o other.html", 1).errors, "absent.spv");
     assert!(!folder.path("other.html").exists());
+}
+
+#[test]
+fn it_takes_the_options_of_opt() {
+    let folder = Folder::with_examples();
+    let options =
+        "in.spv -Os --strip-debug --remove-unused-bindings --target-env=vulkan1.3 --target gfx1030 --costs";
+    let costs = folder.opt(&format!("{options} -o out.spv --stats opt.json"), 0).out;
+    assert_eq!(
+        folder.shell(&format!("shaderegg report {options} -o page.html --stats report.json"), 0).out,
+        costs
+    );
+    assert_eq!(folder.read("report.json"), folder.read("opt.json"));
+    let page = String::from_utf8(folder.read("page.html")).unwrap();
+    assert_contains(&page, &format!(">{}</td></tr>", folder.read("out.spv").len()));
+}
+
+fn peak(code: &str) -> Option<u32> {
+    let text = format!("input a b: f32x4\nuniform u: f32x4\noutput o: f32x4\noutput x: f32\n{code}");
+    pressure(&Module::from_text(&text).unwrap()).into_iter().max()
+}
+
+#[test]
+fn a_value_counts_until_its_last_use() {
+    assert_eq!(peak("store @o *a\nstore @o *b"), Some(4));
+    assert_eq!(peak("%a = load @a\n%b = load @b\nstore @o %a\nstore @o %b"), Some(8));
+}
+
+#[test]
+fn a_value_from_outside_counts_throughout_a_loop() {
+    assert_eq!(peak("%a = load @a\nloop {\nstore @o %a\n%b = load @b\nstore @o %b\ncontinue\n}"), Some(8));
+}
+
+#[test]
+fn uniform_values_do_not_count_and_a_lane_counts_once() {
+    assert_eq!(peak("%u = *u[0]\n%v = fmul %u %u\n%a = load @a\nstore @o %a\nstore @o %v"), Some(4));
+    assert_eq!(peak("%a = load @a\n%x = extract %a 1\nstore @o %a\nstore @x %x"), Some(4));
 }

@@ -122,3 +122,14 @@ fn each_other_flag_of_spirv_opt_gets_advice() {
     }
     assert_contains(&folder.refusal("--freeze-spec-const", 2), "--spec-const");
 }
+
+#[test]
+fn an_unknown_flag_gets_the_general_advice() {
+    let folder = Folder::with_examples();
+    for flag in ["--remove-dont-inline", "--fix-opextinst-opcodes", "-O3", "--new-pass=2"] {
+        let errors = folder.shell(&format!("shaderegg --strip-debug {flag} in.spv -o out.spv"), 2).errors;
+        assert_contains(&errors, &format!("does not take {flag}: use -O or -Os"));
+        assert!(!errors.contains("tip"), "{errors}");
+    }
+    assert_contains(&folder.refusal("--strip-debgu", 2), "'--strip-debug'");
+}

@@ -49,6 +49,20 @@ fn bash_completes_commands_and_options() {
     assert_eq!(completed("rep"), "report\n");
     assert_eq!(completed("opt --stri"), "--strip-debug\n");
     assert_eq!(completed("opt --float e"), "exact\n");
+    assert_eq!(completed("-O --str"), "--strip-debug\n");
+    for start in ["opt", "-O", "report", "explain"] {
+        assert_eq!(completed(&format!("{start} --target ''")), "spirv gfx1030 hsw bdw\n");
+    }
+    assert_eq!(completed("compile --target ''"), "gfx1030 hsw bdw\n");
+    for shell in ["zsh", "fish", "elvish", "powershell"] {
+        assert_contains(&folder.shell(&format!("shaderegg completions {shell}"), 0).out, "strip-debug");
+    }
+}
+
+#[test]
+fn a_binary_is_not_printed_at_a_terminal() {
+    let shown = Folder::with_examples().shell("script -qec 'shaderegg -O in.spv -o -' /dev/null", 1).out;
+    assert!(shown.starts_with("error: standard output is a terminal"), "{shown}");
 }
 
 #[test]

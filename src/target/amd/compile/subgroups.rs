@@ -5,33 +5,12 @@ use super::emit::{EXEC, Emitter, ONES, Place, ZERO};
 use super::survey::literal_of;
 use super::tokens::{is_token, pattern};
 use crate::Error;
-use crate::backend::{Result, Spread};
+use crate::backend::{Result, Spread, reduction};
+use crate::ir::Value;
 use crate::ir::spv::{self, GroupOperation};
-use crate::ir::{Op, Value};
 use crate::regalloc::{Bank, Tuple};
 use crate::target::amd::isa::Opcode::{self, *};
 use crate::target::amd::isa::{Dpp, DppPattern, Traits, WaveSize};
-
-/// The operation of a reduction, and its identity.
-fn reduction(opcode: spv::Op) -> Option<(Op, u32)> {
-    use spv::Op::*;
-    Some(match opcode {
-        GroupNonUniformIAdd => (Op::IAdd, 0),
-        GroupNonUniformFAdd => (Op::FAdd, 0),
-        GroupNonUniformIMul => (Op::IMul, 1),
-        GroupNonUniformFMul => (Op::FMul, 1f32.to_bits()),
-        GroupNonUniformSMin => (Op::SMin, i32::MAX as u32),
-        GroupNonUniformUMin => (Op::UMin, u32::MAX),
-        GroupNonUniformFMin => (Op::FMin, f32::INFINITY.to_bits()),
-        GroupNonUniformSMax => (Op::SMax, i32::MIN as u32),
-        GroupNonUniformUMax => (Op::UMax, 0),
-        GroupNonUniformFMax => (Op::FMax, f32::NEG_INFINITY.to_bits()),
-        GroupNonUniformBitwiseAnd => (Op::IAnd, u32::MAX),
-        GroupNonUniformBitwiseOr => (Op::IOr, 0),
-        GroupNonUniformBitwiseXor => (Op::IXor, 0),
-        _ => return None,
-    })
-}
 
 fn quad(lanes: [u8; 4]) -> Dpp {
     Dpp::new(DppPattern::QuadPermute(lanes.iter().rfold(0, |all, lane| all << 2 | lane)))

@@ -3,8 +3,8 @@
 use super::alu::{direct, extreme};
 use super::emit::{Derived, Emitter};
 use super::operand::{Operand, Target, ZERO};
-use crate::backend::Result;
 use crate::backend::shader::literal_of;
+use crate::backend::{Result, reduction};
 use crate::ir::spv::{self, GroupOperation};
 use crate::ir::{Op, Value};
 use crate::regalloc::Tuple;
@@ -12,27 +12,6 @@ use crate::target::i965::isa::Type::{self, D, UD, UW};
 use crate::target::i965::isa::{Condition, Generation, Opcode, Place, Region};
 
 const ADDRESSES: Target = Target::special(Place::Address(0), UW);
-
-/// What a reduction does, and the value that changes nothing.
-fn reduction(opcode: spv::Op) -> Option<(Op, u32)> {
-    use spv::Op::*;
-    Some(match opcode {
-        GroupNonUniformIAdd => (Op::IAdd, 0),
-        GroupNonUniformFAdd => (Op::FAdd, 0),
-        GroupNonUniformIMul => (Op::IMul, 1),
-        GroupNonUniformFMul => (Op::FMul, 1f32.to_bits()),
-        GroupNonUniformSMin => (Op::SMin, i32::MAX as u32),
-        GroupNonUniformUMin => (Op::UMin, u32::MAX),
-        GroupNonUniformFMin => (Op::FMin, f32::INFINITY.to_bits()),
-        GroupNonUniformSMax => (Op::SMax, i32::MIN as u32),
-        GroupNonUniformUMax => (Op::UMax, 0),
-        GroupNonUniformFMax => (Op::FMax, f32::NEG_INFINITY.to_bits()),
-        GroupNonUniformBitwiseAnd => (Op::IAnd, u32::MAX),
-        GroupNonUniformBitwiseOr => (Op::IOr, 0),
-        GroupNonUniformBitwiseXor => (Op::IXor, 0),
-        _ => return None,
-    })
-}
 
 /// Evenly spaced lanes: how many, the first, and the step.
 type Run = (u8, u8, u8);
