@@ -89,7 +89,7 @@ fn impact_compares_a_corpus_with_and_without_some_rules() {
 
 #[test]
 fn impact_counts_machine_instructions_for_selection_rules_and_their_costs() {
-    let floats = concat!(env!("CARGO_MANIFEST_DIR"), "/rules/gfx1030/floats.rules");
+    let floats = concat!(env!("CARGO_MANIFEST_DIR"), "/rules/machine/floats.rules");
     let costs = [("a.costs", "(select gfx1030) (cost 9 fma)")];
     for (path, verdict) in [(floats, "Most helped"), ("a.costs", "Most hurt")] {
         let (status, output) = shaderegg(&costs, &["rules", "impact", path, SKINNING]);
