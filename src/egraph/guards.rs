@@ -42,11 +42,8 @@ pub fn mark(function: &mut Function, declarations: &Declarations, flow: &Flow, s
             {
                 sensitive.push(value)
             }
-            // Whole numbers that divide evenly must still do so.
-            (Op::Floor | Op::Ceil | Op::Trunc | Op::FToS | Op::FToU, &[quotient])
-                if function[quotient].kind == Kind::Pure(Op::FDiv) =>
-            {
-                guarded.insert(quotient);
+            (Op::Floor | Op::Ceil | Op::Trunc | Op::FToS | Op::FToU, &[index]) => {
+                idioms.find_quotients(index, REACH, &mut guarded);
             }
             (Op::Fma, &[a, b, c]) if idioms.is_product_of(c, [a, b]) => {
                 guarded.extend([idioms.origin(c), value])
@@ -192,6 +189,20 @@ impl Idioms<'_> {
         op == Op::FDiv && self.has_constant(inst.args[1], |size| size * HASH_FACTOR <= 1.0)
             || matches!(op, Op::FMul | Op::Dot | Op::Fma) && inst.args.iter().any(scrambles)
             || reach > 1 && inst.args.iter().any(|&arg| self.is_noise(arg, reach - 1))
+    }
+
+    /// Finds the steps from each division to `value`. Where that is rounded to a whole number, it often is one
+    /// but for the last bit.
+    fn find_quotients(&self, value: Value, reach: u32, steps: &mut EntitySet<Value>) -> bool {
+        let inst = &self.function[value];
+        let Kind::Pure(op) = inst.kind else { return false };
+        let passes_on =
+            reach > 1 && (op.is_move() || matches!(op, Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FNeg));
+        let found =
+            inst.args.iter().filter(|&&arg| passes_on && self.find_quotients(arg, reach - 1, steps)).count();
+        let is_step = op == Op::FDiv || found > 0;
+        steps.extend(is_step.then_some(value));
+        is_step
     }
 
     fn is_floor_of(&self, whole: Value, value: Value) -> bool {

@@ -9,7 +9,7 @@ use crate::target::{Cost, INSTRUCTION};
 use hashbrown::HashSet;
 use smallvec::SmallVec;
 
-/// The most divisors that share one reciprocal. Their product must stay in range.
+/// The most divisors that share one reciprocal, besides one that is guarded. Their product must stay in range.
 const MAX_MERGED_DIVISORS: i16 = 2;
 
 #[derive(Clone, Copy)]
@@ -256,7 +256,7 @@ impl<'b> Builder<'b> {
             let mut merged: SmallVec<[Part; 8]> = repeated(&first).collect();
             divisors.retain(|other| {
                 let joins = other.reach.share() == first.reach.share()
-                    && count - other.power <= MAX_MERGED_DIVISORS
+                    && count - other.power <= MAX_MERGED_DIVISORS + i16::from(least * floor(other) < 1.0)
                     && least * floor(other) >= LEAST_MERGED_FLOOR
                     && !is_known(other);
                 if joins {
