@@ -58,7 +58,11 @@ impl Outcome {
 
 /// Whether a function needs [`Engine::run`] to take its position first.
 pub fn writes_position(function: &Function, context: &Context) -> bool {
-    Slice::of_position(function, context.declarations, &Flow::of(function)).is_some()
+    position(function, context).is_some()
+}
+
+fn position(function: &Function, context: &Context) -> Option<Slice> {
+    Slice::of_position(function, context.declarations, &Flow::of(function))
 }
 
 /// Leaves only idioms guarded. A back end takes the position first once more, so that needs no guard.
@@ -86,9 +90,6 @@ impl Engine<'_> {
         context: &mut Context,
         takes_position: bool,
     ) -> Outcome {
-        let position = |function: &Function, context: &Context| {
-            Slice::of_position(function, context.declarations, &Flow::of(function))
-        };
         let slice = takes_position.then(|| position(function, context)).flatten();
         let has_position = slice.is_some();
         let mut outcome = self.rewrite_part(function, lanes, slice, true, context);
@@ -117,19 +118,15 @@ impl Engine<'_> {
         is_within: bool,
         context: &mut Context,
     ) -> Outcome {
-        let side = |slice| if is_within { Scope::Within(slice) } else { Scope::Outside(slice) };
-        if !self.model.is_selecting {
-            guards::mark(
-                function,
-                context.declarations,
-                &Flow::of(function),
-                slice.as_ref().map_or(Scope::Everything, side),
-            );
-        }
         let mut step =
             |function: &mut Function, lanes: &LiveLanes, slice: Option<Slice>, context: &mut Context| {
-                let side = if is_within { Scope::Within } else { Scope::Outside };
-                self.rewrite(function, lanes, slice.as_ref().map_or(Scope::Everything, side), context)
+                let scope = slice
+                    .as_ref()
+                    .map_or(Scope::Everything, if is_within { Scope::Within } else { Scope::Outside });
+                if !self.model.is_selecting {
+                    guards::mark(function, context.declarations, &Flow::of(function), scope);
+                }
+                self.rewrite(function, lanes, scope, context)
             };
         let has_slice = slice.is_some();
         let mut outcome = step(function, lanes, slice, context);
@@ -138,8 +135,7 @@ impl Engine<'_> {
                 break;
             }
             let lanes = dead_code::run(function, context);
-            let slice =
-                has_slice.then(|| Slice::of_position(function, context.declarations, &Flow::of(function)));
+            let slice = has_slice.then(|| position(function, context));
             outcome.absorb(step(function, &lanes, slice.flatten(), context));
         }
         outcome

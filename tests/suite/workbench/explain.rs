@@ -73,18 +73,19 @@ fn a_cost_table_changes_what_is_chosen() {
 
 #[test]
 fn impact_compares_a_corpus_with_and_without_some_rules() {
-    let matrices = concat!(env!("CARGO_MANIFEST_DIR"), "/rules/matrices.rules");
-    let (status, output) = shaderegg(&[], &["rules", "impact", matrices, SKINNING, "--target", "gfx1030"]);
+    let functions = concat!(env!("CARGO_MANIFEST_DIR"), "/rules/functions.rules");
+    let lighting = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/lighting.frag.spv");
+    let (status, output) = shaderegg(&[], &["rules", "impact", functions, lighting, "--target", "gfx1030"]);
     let row = |start: &str, end: &str| -> Vec<f64> {
         let line = output.lines().find(|line| line.starts_with(start) && line.ends_with(end)).expect(&output);
         line.split_whitespace().filter_map(|word| word.parse().ok()).collect()
     };
     let [without, with, _, _, helped, hurt] = row("gfx1030", "")[..] else { panic!("{output}") };
     assert!(status == 0 && with < without && (helped, hurt) == (1.0, 0.0), "{output}");
-    let [fired, chosen, shaders] = row("", "matrix-chain/column")[..] else { panic!("{output}") };
+    let [fired, chosen, shaders] = row("", "length-squared")[..] else { panic!("{output}") };
     assert!(fired >= chosen && chosen >= 1.0 && shaders == 1.0, "{output}");
-    assert_eq!(row("", "outer-product/row"), [0.0; 3]);
-    assert_has(&output, &["Most helped", "skinning.vert.spv", "Optimising took"]);
+    assert_eq!(row("", "sign-twice"), [0.0; 3]);
+    assert_has(&output, &["Most helped", "lighting.frag.spv", "Optimising took"]);
 }
 
 #[test]
