@@ -9,11 +9,12 @@ use shaderegg::interp::{Inputs, Tolerance};
 use shaderegg::{CompileOptions, Optimizer, Target};
 use std::path::Path;
 
-const SHADERS: [&str; 9] = [
+const SHADERS: [&str; 10] = [
     "examples/lighting.frag",
     "examples/reduce.comp",
     "examples/skinning.vert",
     "tests/data/gfx1030/addresses.comp",
+    "tests/data/gfx1030/endless.comp",
     "tests/data/gfx1030/halves.vert",
     "tests/data/gfx1030/lookups.frag",
     "tests/data/gfx1030/wide.comp",

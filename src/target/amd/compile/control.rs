@@ -310,8 +310,11 @@ impl<'a> Emitter<'a> {
             arm,
             Around { is_last: around.is_last && arm.exit.kind == ExitKind::Yield, ..around },
             |this| {
-                if arm.exit.kind == ExitKind::Yield {
-                    this.feed(phis, &arm.exit.args, masks);
+                if matches!(arm.exit.kind, ExitKind::Yield | ExitKind::Unreachable) {
+                    // An end that is never reached gives the phis nothing in particular.
+                    if arm.exit.kind == ExitKind::Yield {
+                        this.feed(phis, &arm.exit.args, masks);
+                    }
                     this.edge(join, Bank::Vector);
                     this.falls[Bank::Vector as usize] = false;
                 } else {
